@@ -1,0 +1,1 @@
+"""trtmatrix: build and verify ONNX models on every TensorRT release and device."""

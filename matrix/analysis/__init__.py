@@ -1,0 +1,1 @@
+"""Pure functions over measurements: accuracy, layers, causes, trtexec logs and comparison."""

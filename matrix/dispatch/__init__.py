@@ -1,0 +1,1 @@
+"""From a sweep to judged cells: plan, prepare, schedule, cache and retry."""

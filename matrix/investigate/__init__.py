@@ -1,0 +1,1 @@
+"""From a red cell to a confirmed bug. Each step only dispatches more cells."""

@@ -1,0 +1,1 @@
+"""ONNX: facts, inputs, reference, precision conversion, lint and cutting."""

@@ -1,0 +1,1 @@
+"""Stored runs as HTML, terminal output, Markdown, JUnit and CSV."""

@@ -1,0 +1,1 @@
+"""Ways to start a process somewhere and get its byte streams."""
