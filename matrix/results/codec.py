@@ -1,7 +1,7 @@
 """Records to JSON and back."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import pydantic_core
 
@@ -13,7 +13,7 @@ def dump(value: object, *, indent: int | None = None) -> bytes:
 
 def load[T](kind: type[T], data: bytes) -> T:
     """Parses and validates; raises pydantic's ValidationError, which is a ValueError."""
-    value: T = _adapter(kind).validate_json(data)
+    value: T = _adapter(cast("Any", kind)).validate_json(data)
     return value
 
 
