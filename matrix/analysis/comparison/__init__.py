@@ -1,0 +1,1 @@
+"""Cells against each other: equal failures, what separates them from passes, and the upgrade gate."""

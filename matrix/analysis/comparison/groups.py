@@ -1,0 +1,99 @@
+"""Equal failures, errors and skips, each told once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from matrix.analysis.comparison.factors import Separation, separate
+from matrix.results.records import FAILURES, Cell, Run, Target
+
+_PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
+
+
+class Group(NamedTuple):
+    cells: tuple[Cell, ...]
+    separation: Separation | None  # None for errors and skips, which say nothing about a model
+
+    @property
+    def example(self) -> Cell:
+        """The cell whose message, lines and next step stand for the group."""
+        return self.cells[0]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node for cell in self.cells for node in cell.nodes))
+
+
+def targets_by_name(run: Run) -> dict[str, Target]:
+    """Every column of the run, in order, whether or not it was probed."""
+    targets = {target.name: target for target in run.targets}
+    for cell in run.cells:
+        if cell.target not in targets:
+            targets[cell.target] = Target(name=cell.target)
+    return targets
+
+
+def group_problems(run: Run) -> list[Group]:
+    """Unexpected failures first, then errors, expected failures and skips; the largest group of each first."""
+    targets = targets_by_name(run)
+    by_model = _by(run.cells, "model")
+    merged: dict[Hashable, Group] = {}
+    for cells in by_model.values():
+        for same in _equal_failures(cell for cell in cells if cell.status in FAILURES):
+            passing = [cell for cell in cells if _gets_past(cell, same[0])]
+            separation = separate(same, passing, targets)
+            key = (_kind(same[0]), _signature(same[0]), separation)
+            merged[key] = Group((*(merged[key].cells if key in merged else ()), *same), separation)
+    unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
+    groups = [*merged.values(), *(Group(tuple(cells), None) for cells in unanswered.values())]
+    return sorted(groups, key=lambda group: (_urgency(group.example), -len(group.cells)))
+
+
+def _by(cells: Iterable[Cell], *fields: str) -> dict[Hashable, list[Cell]]:
+    groups: dict[Hashable, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        groups[tuple(getattr(cell, name) for name in fields)].append(cell)
+    return groups
+
+
+def _kind(cell: Cell) -> Hashable:
+    faults = frozenset(check.fault for check in cell.checks if not check.passed)
+    return cell.status, cell.stage, cell.cause, cell.expected_failure, faults
+
+
+def _signature(cell: Cell) -> str:
+    """The deciding line, less the node names, addresses and figures that differ between equal failures."""
+    line = cell.evidence[0] if cell.evidence else cell.message
+    for node in sorted(cell.nodes, key=len, reverse=True):
+        line = line.replace(node, "")
+    return re.sub(_PARTICULARS, "", line)
+
+
+def _equal_failures(cells: Iterable[Cell]) -> list[list[Cell]]:
+    """Within one model. Releases word one fault differently, so a known cause goes by its nodes, not its words."""
+    kinds: dict[Hashable, list[list[Cell]]] = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: not cell.nodes):
+        known = cell.status == "mismatch" or cell.cause not in (None, "unknown")
+        groups = kinds[_kind(cell), None if known else _signature(cell)]
+        home = next((g for g in groups if not cell.nodes or not set(cell.nodes).isdisjoint(g[0].nodes)), None)
+        if home is None:
+            groups.append([cell])
+        else:
+            home.append(cell)
+    return [group for groups in kinds.values() for group in groups]
+
+
+def _gets_past(cell: Cell, failure: Cell) -> bool:
+    """A cell that was only built says nothing about a failure that needs the engine to run."""
+    if failure.status == "mismatch":
+        return cell.status == "pass"
+    if failure.stage in ("load", "run"):
+        return cell.status in ("pass", "mismatch") or (cell.status == "built" and cell.latency_ms is not None)
+    return cell.status in ("pass", "built", "mismatch")
+
+
+def _urgency(cell: Cell) -> int:
+    if cell.status in FAILURES:
+        return 2 if cell.expected_failure else 0
+    return 1 if cell.status == "error" else 3

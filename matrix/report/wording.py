@@ -1,0 +1,114 @@
+"""The words and figures that every form of the report shares."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from matrix.analysis.comparison.factors import runtime_name
+from matrix.results.records import FAILURES, SUCCESSES, Cell, Run, Target
+
+STATUSES = ("failed", "crashed", "timeout", "mismatch", "error", "pass", "built", "skipped")
+BUILT_MEANS = "built, but accuracy was not checked"
+
+# Colour codes, control characters, the marks that reorder text, and what neither UTF-8 nor XML can hold.
+_COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal or break an XML file. Line breaks stay."""
+    text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
+    return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    return shorten(re.sub(r"\s*[\n\t]\s*", " ", printable(text[: 4 * limit]).strip()), limit)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 6) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - limit:,} more" if len(distinct) > limit else ""
+    return ", ".join(distinct[:limit]) + more
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:,.0f} ms" if value >= 100 else f"{value:#.3g} ms"
+
+
+def release(target: Target) -> str:
+    return " ".join(filter(None, (runtime_name(target.runtime), target.version)))
+
+
+def board(target: Target) -> str:
+    """A Jetson's JetPack and power mode."""
+    facts = target.environment
+    labels = {"jetpack": "JetPack {}", "power_mode": "{}"} | ({} if "jetpack" in facts else {"l4t": "L4T {}"})
+    return ", ".join(label.format(facts[name]) for name, label in labels.items() if name in facts)
+
+
+def device(target: Target) -> str:
+    return target.environment.get("module") or target.device or ""
+
+
+def row_name(cell: Cell) -> str:
+    return " ".join((cell.model, cell.precision, *([] if cell.variant == "default" else [cell.variant])))
+
+
+def outcome(cell: Cell) -> str:
+    """Such as "failed at build: no_implementation"."""
+    stage = f" at {cell.stage}" if cell.stage and cell.status in FAILURES - {"mismatch"} else ""
+    return f"{cell.status}{stage}{f': {cell.cause}' if cell.cause else ''}"
+
+
+def where(cells: Sequence[Cell]) -> list[str]:
+    """Lines such as "resnet int8 on orin, xavier", with rows that share their targets on one line."""
+    targets: dict[str, list[str]] = {}
+    for cell in cells:
+        targets.setdefault(row_name(cell), []).append(cell.target)
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for row, names in targets.items():
+        rows.setdefault(tuple(names), []).append(row)
+    return [f"{some(names)} on {some(shared)}" for shared, names in rows.items()]
+
+
+def is_expected(cell: Cell) -> bool:
+    return cell.status in FAILURES and bool(cell.expected_failure)
+
+
+def unexpected_passes(run: Run) -> list[Cell]:
+    return [cell for cell in run.cells if cell.status in SUCCESSES and cell.expected_failure]
+
+
+def counts(run: Run) -> dict[str, int]:
+    """Cells by status, the worst first."""
+    found = Counter[str](cell.status for cell in run.cells)
+    return {status: found[status] for status in STATUSES if found[status]}
+
+
+def headline(run: Run) -> str:
+    """The answer in one sentence."""
+    found, total = Counter(counts(run)), plural(len(run.cells), "cell")
+    expected = sum(map(is_expected, run.cells))
+    failed = sum(found[status] for status in FAILURES) - expected
+    if run.cells and found["pass"] == len(run.cells):
+        return f"{'All ' if len(run.cells) > 1 else ''}{total} passed"
+    parts = {
+        "failed": failed,
+        "failed as expected": expected,
+        "gave no answer": found["error"],
+        "passed": found["pass"],
+        "built without an accuracy check": found["built"],
+        "skipped": found["skipped"],
+    }
+    told = [(count, words) for words, count in parts.items() if count]
+    if not told:
+        return "No cell ran"
+    return ", ".join([f"{told[0][0]:,} of {total} {told[0][1]}", *(f"{count:,} {words}" for count, words in told[1:])])
