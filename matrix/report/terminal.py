@@ -5,21 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from matrix.analysis.comparison.groups import Group, group_problems, targets_by_name
+from matrix.analysis.comparison.groups import Group, group_problems, rows_of, targets_by_name
 from matrix.report import wording
 from matrix.report.console import columns, pad, paint, paragraph, show, width
 from matrix.report.wording import one_line
-from matrix.results.records import FAILURES, Cell, CellKey, Run, Target
+from matrix.results.records import Cell, CellKey, Run, Target
 
 _STYLES = {"pass": "green", "built": "blue", "error": "yellow", "skipped": "dim"}
 _HEADER_WIDTH = 18  # longer headers wrap
 _LABEL_WIDTH = 36  # a longer label gets a line of its own
-_MOST_PLACES = 5
 
 
 class _Column(NamedTuple):
     header: list[str]
-    entries: list[tuple[str, str | None]]  # text and style, by row
+    entries: Sequence[tuple[str, str | None]]  # text and style, by row
     size: int
 
 
@@ -44,10 +43,8 @@ def _style(cell: Cell) -> str:
 
 def _matrix(run: Run, numbers: Mapping[CellKey, int]) -> Iterator[str]:
     """Targets that do not fit side by side continue in a table below."""
-    rows: dict[tuple[str, ...], dict[str, Cell]] = {}
-    for cell in run.cells:
-        rows.setdefault(cell.key[:3], {})[cell.target] = cell
-    labels = [one_line(wording.row_name(next(iter(row.values())))) for row in rows.values()]
+    rows = rows_of(run.cells)
+    labels = [one_line(str(row)) for row in rows]
     margin = max((size for size in map(width, labels) if size <= _LABEL_WIDTH), default=2)
     bands: list[list[_Column]] = []
     for target in targets_by_name(run).values():
@@ -81,12 +78,7 @@ def _entry(cell: Cell, number: int | None) -> str:
         words.append(f"[{number}]")
     elif cell.latency_ms is not None:
         words.append(wording.milliseconds(cell.latency_ms))
-    marks = {
-        "expected": wording.is_expected(cell),
-        "flaky": cell.flaky,
-        "throttled": cell.telemetry and cell.telemetry.throttled,
-    }
-    return " ".join([*words, *(f"({mark})" for mark, applies in marks.items() if applies)])
+    return " ".join([*words, *(f"({mark})" for mark in wording.marks(cell))])
 
 
 def _legend(run: Run) -> Iterator[str]:
@@ -105,19 +97,5 @@ def _problem(number: int, group: Group) -> Iterator[str]:
     cell = group.example
     title = f"[{number}] {one_line(wording.outcome(cell))} ({wording.plural(len(group.cells), 'cell')})"
     yield paint(title, _style(cell))
-    places = wording.where(group.cells)
-    if len(places) > _MOST_PLACES:
-        places[_MOST_PLACES:] = [f"and {len(places) - _MOST_PLACES} more"]
-    line = cell.evidence[0] if cell.evidence and cell.evidence[0] not in cell.message else None
-    facts = [
-        *(("" if index else "Where", place) for index, place in enumerate(places)),
-        ("Why", cell.message),
-        ("Log", line),
-        ("Nodes", wording.some(group.nodes)),
-        ("Pattern", group.separation and str(group.separation)),
-        ("Expected", cell.expected_failure if cell.status in FAILURES else None),
-        ("Next", cell.next_step),
-    ]
-    for label, text in facts:
-        if text:
-            yield from paragraph(text, label.ljust(9))
+    for label, text in wording.account(group):
+        yield from paragraph(text, label.ljust(9))

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from matrix.analysis.comparison.factors import runtime_name
+from matrix.analysis.comparison.groups import Group, Row
 from matrix.results.records import FAILURES, SUCCESSES, Cell, Run, Target
 
 STATUSES = ("failed", "crashed", "timeout", "mismatch", "error", "pass", "built", "skipped")
-BUILT_MEANS = "built, but accuracy was not checked"
+_MOST_PLACES = 5
 
 # Colour codes, control characters, the marks that reorder text, and what neither UTF-8 nor XML can hold.
 _COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
@@ -43,6 +44,18 @@ def milliseconds(value: float) -> str:
     return f"{value:,.0f} ms" if value >= 100 else f"{value:#.3g} ms"
 
 
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.2f} GiB"
+
+
+def error(value: float) -> str:
+    return f"{value:.1e}".replace("e-0", "e-") if 0 < value < 0.01 else f"{value:.3g}"
+
+
 def release(target: Target) -> str:
     return " ".join(filter(None, (runtime_name(target.runtime), target.version)))
 
@@ -58,10 +71,6 @@ def device(target: Target) -> str:
     return target.environment.get("module") or target.device or ""
 
 
-def row_name(cell: Cell) -> str:
-    return " ".join((cell.model, cell.precision, *([] if cell.variant == "default" else [cell.variant])))
-
-
 def outcome(cell: Cell) -> str:
     """Such as "failed at build: no_implementation"."""
     stage = f" at {cell.stage}" if cell.stage and cell.status in FAILURES - {"mismatch"} else ""
@@ -72,11 +81,40 @@ def where(cells: Sequence[Cell]) -> list[str]:
     """Lines such as "resnet int8 on orin, xavier", with rows that share their targets on one line."""
     targets: dict[str, list[str]] = {}
     for cell in cells:
-        targets.setdefault(row_name(cell), []).append(cell.target)
+        targets.setdefault(str(Row.of(cell)), []).append(cell.target)
     rows: dict[tuple[str, ...], list[str]] = {}
     for row, names in targets.items():
         rows.setdefault(tuple(names), []).append(row)
     return [f"{some(names)} on {some(shared)}" for shared, names in rows.items()]
+
+
+def account(group: Group) -> list[tuple[str, str]]:
+    """A group's facts by label, where the further lines of one fact have none."""
+    cell, places = group.example, where(group.cells)
+    if len(places) > _MOST_PLACES:
+        places[_MOST_PLACES:] = [f"and {len(places) - _MOST_PLACES:,} more"]
+    facts = [
+        *(("" if index else "Where", place) for index, place in enumerate(places)),
+        ("Why", cell.message),
+        ("Log", cell.evidence[0] if cell.evidence and cell.evidence[0] not in cell.message else None),
+        ("Nodes", some(group.nodes)),
+        ("Pattern", group.separation and str(group.separation)),
+        ("Expected", cell.expected_failure if is_expected(cell) else None),
+        ("Next", cell.next_step),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def marks(cell: Cell) -> list[str]:
+    """What qualifies a cell's status or its figures."""
+    applies = {
+        "expected": is_expected(cell),
+        "unexpected pass": cell.status in SUCCESSES and cell.expected_failure,
+        "flaky": cell.flaky,
+        "throttled": cell.telemetry and cell.telemetry.throttled,
+        "shared GPU": cell.telemetry and cell.telemetry.other_load,
+    }
+    return [mark for mark, holds in applies.items() if holds]
 
 
 def is_expected(cell: Cell) -> bool:

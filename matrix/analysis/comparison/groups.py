@@ -6,9 +6,24 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from matrix.analysis.comparison.factors import Separation, separate
-from matrix.results.records import FAILURES, Cell, Run, Target
+from matrix.results.records import FAILURES, Cell, CellKey, Run, Target
 
 _PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
+
+
+class Row(NamedTuple):
+    """A line of the matrix."""
+
+    model: str
+    precision: str
+    variant: str
+
+    @classmethod
+    def of(cls, cell: Cell | CellKey) -> "Row":
+        return cls(cell.model, cell.precision, cell.variant)
+
+    def __str__(self) -> str:
+        return " ".join(self[:2] if self.variant == "default" else self)
 
 
 class Group(NamedTuple):
@@ -32,6 +47,14 @@ def targets_by_name(run: Run) -> dict[str, Target]:
         if cell.target not in targets:
             targets[cell.target] = Target(name=cell.target)
     return targets
+
+
+def rows_of(cells: Iterable[Cell]) -> dict[Row, dict[str, Cell]]:
+    """Each row's cells, by target."""
+    rows: dict[Row, dict[str, Cell]] = {}
+    for cell in cells:
+        rows.setdefault(Row.of(cell), {})[cell.target] = cell
+    return rows
 
 
 def group_problems(run: Run) -> list[Group]:

@@ -1,0 +1,57 @@
+"""Several runs as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from matrix.analysis.comparison.groups import targets_by_name
+from matrix.errors import UsageError
+from matrix.report.wording import some
+from matrix.results.records import Run
+from matrix.results.store import StoredRun
+
+
+def oldest_first(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """Runs whose dates cannot be read keep their order."""
+    try:
+        return sorted(runs, key=lambda stored: datetime.fromisoformat(stored.run.started_at).astimezone(UTC))
+    except ValueError:
+        return list(runs)
+
+
+def latest(runs: Sequence[StoredRun]) -> Run:
+    """Each target as the last run that has it left it."""
+    if len(runs) == 1:
+        return runs[0].run
+    targets = {name: (stored, t) for stored in runs for name, t in targets_by_name(stored.run).items()}
+    return replace(
+        runs[-1].run,
+        targets=tuple(target for _, target in targets.values()),
+        models=tuple({model.name: model for stored in runs for model in stored.run.models}.values()),
+        cells=tuple(cell for stored in runs for cell in stored.run.cells if targets[cell.target][0] is stored),
+    )
+
+
+def only_models(runs: Sequence[StoredRun], patterns: Sequence[str]) -> list[StoredRun]:
+    names = list(dict.fromkeys(cell.model for stored in runs for cell in stored.run.cells))
+    kept: set[str] = set()
+    for pattern in patterns:
+        if not (matches := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
+            raise UsageError(f"--model: no model is named {pattern!r}. Choose from: {some(names, 30)}.")
+        kept |= matches
+
+    def narrowed(run: Run) -> Run:
+        cells = tuple(cell for cell in run.cells if cell.model in kept)
+        return replace(run, cells=cells, models=tuple(model for model in run.models if model.name in kept))
+
+    return [replace(stored, run=narrowed(stored.run)) for stored in runs]
+
+
+def run_names(runs: Sequence[StoredRun]) -> list[str]:
+    """The shortest ends of the runs' folders that tell them apart."""
+    folders = [stored.folder.resolve().parts for stored in runs]
+    depths = range(1, max(map(len, folders)) + 1)
+    depth = next(n for n in depths if len({parts[-n:] for parts in folders}) == len(set(folders)))
+    return [Path(*parts[-depth:]).as_posix() for parts in folders]
