@@ -1,1 +1,1 @@
-"""Runs on the target, on Python 3.6 or later. Imports nothing else from matrix."""
+"""Runs on the target: Python 3.6, NumPy and one runtime. It measures, and leaves judging to the controller."""

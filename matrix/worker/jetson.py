@@ -51,16 +51,19 @@ _JETPACKS = {
 _GENERATIONS = {"32": "4.x", "34": "5.x", "35": "5.x", "36": "6.x", "38": "7.x", "39": "7.x"}
 
 
+def is_jetson(files: "Dict[str, str]") -> bool:
+    """`files` holds the text of IDENTITY_FILES."""
+    return bool(_release(files)) or "jetson" in _module(files).lower()
+
+
 def describe(root: str = "/") -> "Dict[str, str]":
     """Those of module, l4t, jetpack, power_mode and cuda that are known; nothing off a Jetson."""
     files = _identity(root)
-    model = files.get(_MODELS[0]) or files.get(_MODELS[1], "")
-    release = re.search(r"R(\d+) \(release\), REVISION: (\d+(?:\.\d+)*)", files.get(_RELEASE, ""))
-    if not release and not re.search("jetson", model, re.IGNORECASE):
+    if not is_jetson(files):
         return {}
-    l4t = ".".join(release.groups()) if release else _packaged_l4t(root)
+    l4t = _release(files) or _packaged_l4t(root)
     facts = {
-        "module": model.strip("\0\n "),
+        "module": _module(files),
         "l4t": l4t,
         "jetpack": _jetpack(l4t),
         "power_mode": _power_mode(files) or _power_mode_by_tool(root),
@@ -93,6 +96,15 @@ def _identity(root: str) -> "Dict[str, str]":
         return dict(json.loads(os.environ[IDENTITY_VARIABLE]))
     except (KeyError, TypeError, ValueError):
         return {path: _read(root, path) for path in IDENTITY_FILES}
+
+
+def _module(files: "Dict[str, str]") -> str:
+    return (files.get(_MODELS[0]) or files.get(_MODELS[1], "")).strip("\0\n ")
+
+
+def _release(files: "Dict[str, str]") -> str:
+    match = re.search(r"R(\d+) \(release\), REVISION: (\d+(?:\.\d+)*)", files.get(_RELEASE, ""))
+    return ".".join(match.groups()) if match else ""
 
 
 def _packaged_l4t(root: str) -> str:
