@@ -43,7 +43,7 @@ def _pattern(info: TensorInfo, shape: Shape, length: int) -> np.ndarray:
     filled = _filled(shape[0], size).reshape(-1, *[1] * (len(shape) - 1)) if len(shape) > 1 else np.array(size)
     if info.role == "token_type":
         return (steps >= (filled + 1) // 2) & (steps < filled) & (info.limit != 1)
-    return steps < filled if info.role == "mask" else steps >= filled
+    return np.asarray(steps < filled if info.role == "mask" else steps >= filled)
 
 
 def _filled(rows: int, size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Finding one's way around an ONNX graph."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -17,6 +17,8 @@ DEQUANTIZE = frozenset({"DequantizeLinear", "TRT_FP8DequantizeLinear"})
 MOVERS = frozenset(
     {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice", "Split"}
 )
+# Those that multiply by weights, and that TensorRT runs in INT8 when Q/DQ feeds them.
+WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 _CONSTANT_TYPES = {
     "value_float": TensorProto.FLOAT,
@@ -75,6 +77,24 @@ def constant_tensor(node: NodeProto) -> TensorProto | None:
             dims, values = ([len(value)], value) if isinstance(value, list) else ([], [value])
             return helper.make_tensor("", _CONSTANT_TYPES[item.name], dims, values)
     return None
+
+
+def without_weights(model: ModelProto) -> ModelProto:
+    """A copy for ONNX's own tools. Large weights become inputs, so they are neither copied nor looked for on disk."""
+    graph = model.graph
+    stored = {tensor.name for tensor in graph.initializer}
+    light = ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
+    light.functions.extend(model.functions)
+    light.graph.node.extend(graph.node)
+    light.graph.output.extend(graph.output)
+    light.graph.value_info.extend(graph.value_info)
+    light.graph.input.extend(item for item in graph.input if item.name not in stored)
+    for tensor in graph.initializer:
+        if prod(tensor.dims) <= 64 and tensor.data_location != TensorProto.EXTERNAL:
+            light.graph.initializer.append(tensor)
+        else:
+            light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    return light
 
 
 class Graph:
@@ -140,6 +160,11 @@ class Graph:
                         pending += [item for item in node.outputs if item not in seen]
                         seen.update(node.outputs)
 
+    def source(self, tensor: str, ops: Container[str]) -> Node | None:
+        """The node that makes a tensor, if it is one of these operators."""
+        node = self.producer.get(tensor)
+        return node if node and node.op in ops else None
+
     def quantized_type(self, node: Node) -> int:
         """The narrow type of a Q or DQ node."""
         if node.op.startswith("TRT_FP8"):
@@ -158,20 +183,7 @@ class Graph:
     @cached_property
     def types(self) -> dict[str, onnx.TypeProto.Tensor]:
         """The types and shapes that ONNX can infer. Slower than the rest, so ask only where it is needed."""
-        model, graph = self.model, self.model.graph
-        # Large weights become inputs, so that they are neither copied nor looked for on disk.
-        small = {t.name for t in graph.initializer if prod(t.dims) <= 64 and t.data_location != TensorProto.EXTERNAL}
-        light = ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
-        light.functions.extend(model.functions)
-        light.graph.node.extend(graph.node)
-        light.graph.output.extend(graph.output)
-        light.graph.value_info.extend(graph.value_info)
-        light.graph.input.extend(item for item in graph.input if item.name not in self.constants)
-        for tensor in graph.initializer:
-            if tensor.name in small:
-                light.graph.initializer.append(tensor)
-            else:
-                light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        light = without_weights(self.model)
         try:
             light = onnx.shape_inference.infer_shapes(light)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -186,3 +198,17 @@ class Graph:
             if name not in found:
                 found[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
         return found
+
+
+class Names:
+    """Hands out names that no node or tensor of a graph has."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._taken = {*graph.protos, *graph.producer, *graph.constants}
+        self._taken.update(item.name for inner in all_graphs(graph.model.graph) for item in inner.input)
+
+    def fresh(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name

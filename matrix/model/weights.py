@@ -42,7 +42,7 @@ def extent(tensor: TensorProto) -> Extent:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     bits = _PACKED_BITS.get(TensorProto.DataType.Name(tensor.data_type))
     bits = bits or 8 * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    length = max(int(entries.get("length", 0)), (prod(tensor.dims) * bits + 7) // 8)
+    length = (prod(tensor.dims) * bits + 7) // 8
     return Extent(os.path.normpath(entries.get("location", "")), int(entries.get("offset", 0)), length)
 
 
@@ -85,26 +85,26 @@ def check_weight_files(model: ModelProto, path: Path) -> None:
 
 def read_array(tensor: TensorProto, source: Path) -> np.ndarray:
     """A constant of the model at `source`. The tensor itself stays as it is."""
-    if not is_external(tensor):
-        return numpy_helper.to_array(tensor)
+    if is_external(tensor):
+        data = b"".join(read_bytes(tensor, source, extent(tensor).length or 1))
+        tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
+    return numpy_helper.to_array(tensor)
+
+
+def read_bytes(tensor: TensorProto, source: Path, piece: int = 1 << 22) -> Iterator[bytes]:
+    """An external tensor's bytes, in pieces."""
     location, offset, length = extent(tensor)
     with (source.parent / location).open("rb") as stream:
         stream.seek(offset)
-        return numpy_helper.to_array(
-            TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=stream.read(length))
-        )
+        for start in range(0, length, piece):
+            yield stream.read(min(piece, length - start))
 
 
-def read_chunks(tensor: TensorProto, source: Path, elements: int = 1 << 20) -> Iterator[np.ndarray]:
+def read_chunks(tensor: TensorProto, source: Path, elements: int = 1 << 18) -> Iterator[np.ndarray]:
     """A constant's values in flat pieces, so that a large one is never in memory at once. Not for packed types."""
-    count = prod(tensor.dims)
-    if not is_external(tensor):
+    if is_external(tensor):
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        yield from (np.frombuffer(data, dtype) for data in read_bytes(tensor, source, elements * dtype.itemsize))
+    else:
         flat = numpy_helper.to_array(tensor).reshape(-1)
-        yield from (flat[start : start + elements] for start in range(0, count, elements))
-        return
-    location, offset, _ = extent(tensor)
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    with (source.parent / location).open("rb") as stream:
-        stream.seek(offset)
-        for start in range(0, count, elements):
-            yield np.frombuffer(stream.read(min(elements, count - start) * dtype.itemsize), dtype)
+        yield from (flat[start : start + elements] for start in range(0, flat.size, elements))
