@@ -1,0 +1,1 @@
+"""Docker through its SDK, on whichever host another transport reaches."""

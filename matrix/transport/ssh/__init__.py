@@ -1,0 +1,1 @@
+"""SSH through fabric, with the settings and the host keys that OpenSSH itself would use."""

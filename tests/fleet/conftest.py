@@ -1,0 +1,59 @@
+import pytest
+
+from matrix.spec.inventory import TargetSpec
+from matrix.transport.routes import Routes
+from tests.support.lab_docker import Dockerd
+from tests.support.lab_slurm import Slurm
+from tests.support.lab_ssh import Sshd
+
+
+@pytest.fixture(scope="session")
+def sshd():
+    with Sshd() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def board():
+    """A server with a user who is not root, and whose login scripts print."""
+    with Sshd("PasswordAuthentication yes", mounts="") as server:
+        (server.home / ".bashrc").write_text("echo 'Welcome!'; echo 'Mind the fan.' >&2; printf '\\377\\0no newline'")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dockerd():
+    with Dockerd() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    with Slurm() as cluster:
+        yield cluster
+
+
+class Place:
+    """Starts commands on targets that are given by their keys."""
+
+    def __init__(self):
+        self.said = []
+        self.routes = Routes(self.said.append)
+
+    def start(self, *command, **keys):
+        self.transport = self.routes.to(TargetSpec(**keys))
+        return self.transport.start(command)
+
+    def output(self, *command, **keys):
+        process = self.start(*command, **keys)
+        data = b"".join(iter(lambda: process.read(1 << 16), b""))
+        process.close()
+        self.last_words = process.last_words()
+        return data.decode(errors="replace")
+
+
+@pytest.fixture
+def place():
+    made = Place()
+    yield made
+    made.routes.close()
