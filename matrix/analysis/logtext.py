@@ -76,13 +76,18 @@ def _numbered(log: Path | str) -> Iterator[tuple[int, str]]:
         yield number, block[start:]
 
 
-def check_text(head: bytes, name: object) -> None:
-    """Refuses a file that starts as no UTF-8 text does."""
-    if b"\0" in head[:256]:
+def head(path: Path, name: object) -> str:
+    """The start of a file, which has to be text. `name` is what the user calls it."""
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        text = stream.read(4096)
+    if not text.strip() and len(text) < 4096:
+        raise UsageError(f"{name} is empty. Keep a program's output and its errors with `> FILE 2>&1`.")
+    if "\0" in text[:256]:
         raise UsageError(
             f"{name} is not UTF-8 text. If it is a log that PowerShell saved as UTF-16, convert it: "
-            "Get-Content OLD | Set-Content -Encoding utf8 NEW, or iconv -f UTF-16 -t UTF-8 OLD > NEW."
+            "`Get-Content OLD | Set-Content -Encoding utf8 NEW`, or `iconv -f UTF-16 -t UTF-8 OLD > NEW`."
         )
+    return text.lstrip()
 
 
 def split_tag(line: str) -> tuple[Severity | None, str]:

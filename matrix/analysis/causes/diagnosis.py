@@ -26,12 +26,15 @@ class Explanation:
     notices: tuple[Notice, ...] = ()
 
 
-def diagnose(scan: Scan, failed: bool | None = None, graph: Sequence[Node] = ()) -> Explanation:
+def diagnose(
+    scan: Scan, failed: bool | None = None, graph: Sequence[Node] = (), *, trtexec: bool = False
+) -> Explanation:
+    """`trtexec` says that the log is trtexec's even if it has no banner, and so should end in a verdict."""
     errors = [error for error in scan.errors if error.role != "harmless"]
     if failed is None and scan.verdict:
         failed = scan.verdict == "FAILED"
     if failed is None and not errors and not scan.crashed:
-        return _without_errors(scan, graph)
+        return _without_errors(scan, graph, trtexec or bool(scan.banner))
     if failed is False:
         return Explanation(notices=_notices(scan, succeeded=True))
     # Standard output and error may be out of step, so an error can seem to come before the engine was built.
@@ -42,9 +45,9 @@ def diagnose(scan: Scan, failed: bool | None = None, graph: Sequence[Node] = ())
     return replace(found, status=status, notices=_notices(scan, succeeded=False))
 
 
-def _without_errors(scan: Scan, graph: Sequence[Node]) -> Explanation:
+def _without_errors(scan: Scan, graph: Sequence[Node], trtexec: bool) -> Explanation:
     notices = _notices(scan, succeeded=True)
-    if scan.command is not None:
+    if trtexec:
         message = "The log stops before trtexec's verdict, with no error."
         step = (
             "Run it again and keep all of the output. If it stops again, look in dmesg for a kill for want of memory."

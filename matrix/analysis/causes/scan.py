@@ -17,9 +17,8 @@ _CONTEXT = LINES_BEFORE * 400  # characters
 
 _BUILT = r"Engine (?:built|loaded|deserialized|generation completed) in|Finished engine building|export success"
 # Skips the bulk of a log, which is verbose and informative lines, without a step of Python for each.
-_NOTABLE = (
-    rf"\n(?!(?:{logtext.OWN_STAMP} (?:\[TRT\] )?\[[VI]\]|\[TensorRT\] (?:VERBOSE|INFO):)(?! (?:\[TRT\] )?Engine ))(.+)"
-)
+_CHATTER = rf"{logtext.OWN_STAMP} (?:\[TRT\] )?\[[VI]\]|\[TensorRT\] (?:VERBOSE|INFO):"
+_NOTABLE = rf"\n(?!(?:{_CHATTER})(?! (?:\[TRT\] )?Engine ))(.+)"
 _CRASH = (
     r"^(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Aborted|Killed|Bus error|Illegal instruction|Floating point exception)"
     r"(?:$| \(core| {2})|\(core dumped\)|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
@@ -56,7 +55,8 @@ class Scan:
         self.error_count = 0
         self.notice_counts: Counter[str] = Counter()
         self.notice_lines: defaultdict[str, list[str]] = defaultdict(list)
-        self.command: str | None = None  # trtexec's
+        self.banner: re.Match[str] | None = None  # trtexec's last
+        self.command: str | None = None
         self.verdict: str | None = None  # trtexec's PASSED or FAILED
         self.built = self.crashed = self.logged = False
         self._guesses = 0
@@ -79,7 +79,8 @@ class Scan:
 
     def _line(self, line: str, block: str, start: int) -> None:
         if "&&&& " in line and (banner := logtext.BANNER.search(line)):
-            self.command, self._open = banner["command"] or "", None
+            self.banner, self._open = banner, None
+            self.command = max(banner["command"] or "", self.command or "", key=len)  # either may be cut off
             self.verdict = None if banner["word"] == "RUNNING" else banner["word"]
             return
         if line.startswith(_LISTING) and not self._open:

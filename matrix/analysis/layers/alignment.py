@@ -13,7 +13,7 @@ from matrix.results.records import Layer, Node
 _SHARED_OPS = ("QuantizeLinear", "DequantizeLinear", "Constant")
 _SERVES = re.compile(r"Reformatting CopyNode for \w+ Tensor \d+ to (.*)|(.*) (?:in|out)put reformatter \d+")
 
-type Key = str | tuple[str, int]  # a node, or the name and occurrence of a layer that has none
+type Keys = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +48,11 @@ def align(a: Sequence[Layer], b: Sequence[Layer], graph: Sequence[Node] = ()) ->
 
 def align_many(engines: Sequence[Sequence[Layer]], graph: Sequence[Node] = ()) -> list[Group]:
     """Every layer is in exactly one row. Rows follow the first engine's order of execution."""
-    ops = {node.name: node.op for node in graph}
     sets = _Sets()
-    keys = [_keys(engine, ops, sets) for engine in engines]
+    keys = [[sets.join(names) for names in row_keys(engine, graph)] for engine in engines]
 
-    members: dict[Key, list[list[Layer]]] = {}
-    places: dict[Key, tuple[int, ...]] = {}
+    members: dict[str, list[list[Layer]]] = {}
+    places: dict[str, tuple[int, ...]] = {}
     for side, engine in enumerate(engines):
         before: tuple[int, ...] = (-1,)
         for index, (layer, key) in enumerate(zip(engine, keys[side], strict=True)):
@@ -65,7 +64,7 @@ def align_many(engines: Sequence[Sequence[Layer]], graph: Sequence[Node] = ()) -
             before = places[row]
             members[row][side].append(layer)
 
-    position = {name: index for index, name in enumerate(ops)}
+    position = {node.name: index for index, node in enumerate(graph)}
     return [_group(members[row], engines, position) for row in sorted(members, key=places.__getitem__)]
 
 
@@ -87,16 +86,16 @@ class _Sets:
     """Disjoint sets of keys."""
 
     def __init__(self) -> None:
-        self._parent: dict[Key, Key] = {}
+        self._parent: dict[str, str] = {}
 
-    def find(self, key: Key) -> Key:
+    def find(self, key: str) -> str:
         parent = self._parent
         while key in parent:
             parent[key] = parent.get(parent[key], parent[key])
             key = parent[key]
         return key
 
-    def join(self, keys: Sequence[Key]) -> Key:
+    def join(self, keys: Sequence[str]) -> str:
         root = self.find(keys[0])
         for key in keys[1:]:
             if (other := self.find(key)) != root:
@@ -104,21 +103,22 @@ class _Sets:
         return root
 
 
-def _keys(engine: Sequence[Layer], ops: dict[str, str], sets: _Sets) -> list[Key]:
-    """A key of each layer's row."""
+def row_keys(engine: Sequence[Layer], graph: Sequence[Node] = ()) -> list[Keys]:
+    """For each layer, its nodes or else a stand-in for its name. Layers that share a key share a row."""
+    ops = {node.name: node.op for node in graph}
     seen: Counter[str] = Counter()
-    keys: dict[int, Key] = {}
+    keys: dict[int, Keys] = {}
     only_reformats = all(layer.reformat for layer in engine)
     for index, layer in enumerate(engine):
         if layer.reformat and not only_reformats:
             continue
         if layer.nodes:
             anchors = [node for node in layer.nodes if not _is_shared(node, ops)]
-            keys[index] = sets.join(anchors or layer.nodes)
+            keys[index] = tuple(anchors) or layer.nodes
         else:
             name = COMPILER_SUFFIX.sub("", layer.name)
             seen[name] += 1
-            keys[index] = (name, seen[name])
+            keys[index] = (f"\0{name}\0{seen[name]}",)
     return _with_reformats(engine, keys)
 
 
@@ -126,12 +126,12 @@ def _is_shared(node: str, ops: dict[str, str]) -> bool:
     return ops[node] in _SHARED_OPS if node in ops else "uantizeLinear" in node
 
 
-def _with_reformats(engine: Sequence[Layer], keys: dict[int, Key]) -> list[Key]:
+def _with_reformats(engine: Sequence[Layer], keys: dict[int, Keys]) -> list[Keys]:
     """A reformat joins the layer that it names, or else the one that reads or wrote its tensor, or else the next."""
     by_name = {engine[index].name: key for index, key in keys.items()}
     readers = {tensor.name: key for index, key in reversed(keys.items()) for tensor in engine[index].inputs}
     writers = {tensor.name: key for index, key in keys.items() for tensor in engine[index].outputs}
-    following: Key = next(reversed(keys.values()), "")
+    following: Keys = next(reversed(keys.values()), ())
     result = []
     for index in reversed(range(len(engine))):
         layer = engine[index]

@@ -8,9 +8,11 @@ from matrix.analysis.layers.sources import Stated, from_inspector
 from matrix.analysis.layers.spelling import dtype_in, format_of_width, tactic_id
 from matrix.results.records import LayerTensor
 
-MOST_KERNELS = 200_000
+MOST_LINES = 200_000  # of a table
 
-_HEADING = re.compile(r"(?:Engine Layer Information|[\]:] Layers):\s*$")
+_HEADING = re.compile(r"Layer(?: Information|s): *(?=\n|\Z)")
+_LINE = re.compile(r"\n(.*)")
+_PLACED = re.compile(r"\[(Dla|Gpu)Layer\] (?:[A-Z_\d]+: )?(.+)")
 _KERNEL = re.compile(r"Tactic Name: (\S+) Tactic: (-?\w+)")
 _SUMMARY = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w+),? ?(.*)")
 # "x[Float(1,3,8,8)]" up to 8.2 and "x (Half[1,3:8,8,8])" later.
@@ -20,44 +22,79 @@ _TENSOR_FACTS = re.compile(r", (Location|Dimensions|Strides|StrideOrder|Format/D
 _TACTIC_FACTS = re.compile(r", (TacticName|TacticValue): ([^,]*)")
 
 
-def from_log(log: Path) -> list[Stated]:
-    """The last table in the log: an earlier one may be that of the calibration engine."""
-    table: list[Stated] = []
-    kernels: set[tuple[str, str]] = set()
-    earlier: list[Stated] = []
-    inside = listing = False
-    for block in logtext.blocks(log):
-        if len(kernels) < MOST_KERNELS:
-            kernels.update(_KERNEL.findall(block))
-        if not (inside or "Layer(" in block or "Layer Information:" in block or " Layers:" in block):
-            continue
-        for line in block[1:].split("\n"):
-            if "Layer" in line and _HEADING.search(line):
-                inside, listing = True, "[I] Layers:" in line
-                earlier, table = table, []
-            elif inside and (layer := _layer(line, listing)):
-                # --dumpLayerInfo at the default verbosity has only names; the builder's own table says more.
-                if not table and layer.kind is None and earlier:
-                    table, inside = earlier, False
-                else:
-                    table.append(layer)
-            elif inside and (not line.strip() or line.startswith(("[", "Bindings:", "&&&&"))):
-                table, inside = table or earlier, not line.strip() and not listing
-    _name_kernels(table, kernels)
-    return table
+class LayerLog:
+    """Takes a log block by block, and keeps only its last tables: an earlier one may be the calibration engine's."""
+
+    def __init__(self) -> None:
+        self._tables: dict[bool, list[str]] = {}  # the builder's under False, and --dumpLayerInfo's under True
+        self._reading: bool | None = None
+        self._kernels: set[tuple[str, str]] = set()
+        self._placed: list[tuple[str, str]] = []
+
+    @classmethod
+    def of(cls, log: Path) -> "LayerLog":
+        found = cls()
+        for block in logtext.blocks(log) if log.is_file() else ():
+            found.feed(block)
+        return found
+
+    def feed(self, block: str) -> None:
+        if len(self._kernels) < MOST_LINES:
+            self._kernels.update(_KERNEL.findall(block))
+        if (start := block.rfind("Layers Running on DLA")) >= 0:
+            self._placed = _PLACED.findall(block, start)
+        elif self._placed and len(self._placed) < MOST_LINES:
+            self._placed += _PLACED.findall(block)
+        position = self._read(block, 0)
+        while heading := _HEADING.search(block, position):
+            position = heading.end()
+            before = block[max(heading.start() - 8, 0) : heading.start()]
+            if before.endswith(("] ", ": ") if heading[0].startswith("Layers") else "Engine "):
+                self._reading = before.endswith("[I] ")
+                self._tables[self._reading] = []
+                position = self._read(block, position)
+
+    def _read(self, block: str, position: int) -> int:
+        """Takes lines up to the end of the table or the block, and says how far it got."""
+        while self._reading is not None and (line := _LINE.match(block, position)):
+            text, table = line[1], self._tables[self._reading]
+            ends = text.startswith(("Bindings:", "I/O Tensors:", "&&&&")) or logtext.split_tag(text[:48])[0]
+            if "Layer(" in text[:80] or text.startswith("Name: ") or (self._reading and text and not ends):
+                table.append(text)
+            elif ends or self._reading:
+                self._reading = None
+                break
+            if len(table) >= MOST_LINES:
+                self._reading = None
+            position = line.end()
+        return position
+
+    def layers(self) -> list[Stated]:
+        built, dumped = (
+            [layer for line in self._tables.get(listing, ()) if (layer := _layer(line, listing))]
+            for listing in (False, True)
+        )
+        # --dumpLayerInfo at the default verbosity has only names; the builder's own table says more.
+        table = dumped if dumped and (dumped[0].kind or not built) else built
+        _name_kernels(table, self._kernels)
+        return table
+
+    def placement(self) -> list[Stated]:
+        """What a Jetson says it will run where. It lacks reformats, so it is worth having only if the DLA is used."""
+        layers = [Stated(name.strip(), kind="DLA" if device == "Dla" else None) for device, name in self._placed]
+        return layers if any(layer.kind for layer in layers) else []
 
 
 def _layer(line: str, listing: bool) -> Stated | None:
     """`listing` says that a bare line is a layer's name."""
-    severity, message = (None, line) if line.startswith(("Layer(", "Name: ")) else logtext.split_tag(line)
-    message = message.strip(" ")
+    message = (line if listing or line.startswith(("Layer(", "Name: ")) else logtext.split_tag(line)[1]).strip(" ")
     if summary := _SUMMARY.match(message):
         kind, name, tactic, tensors = summary.groups()
         inputs, outputs = _summary_tensors(tensors)
         return Stated(name, kind=kind, tactic=tactic_id(tactic), inputs=inputs, outputs=outputs)
     if detailed := _DETAILED.match(message):
         return next(iter(from_inspector([_detailed_entry(*detailed.groups())])), None)
-    return Stated(message) if listing and message and not severity and not message.startswith(("&&&&", "Bindings:")) else None
+    return Stated(message) if listing and message else None
 
 
 def _summary_tensors(text: str) -> tuple[tuple[LayerTensor, ...], tuple[LayerTensor, ...]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from matrix.analysis.layers.log import from_log
+from matrix.analysis.layers.log import LayerLog
 from matrix.analysis.layers.names import NodeFinder
 from matrix.analysis.layers.sources import Stated, from_inspector, from_selector, text
 from matrix.analysis.layers.spelling import FLOATING, QUANTIZED, tactic_id
@@ -25,17 +25,19 @@ def read_layers(
     *,
     inspector: object | None = None,
     selector: object | None = None,
-    log: Path | None = None,
+    log: Path | LayerLog | None = None,
     times: Mapping[str, float] | None = None,
     graph: Sequence[Node] = (),
 ) -> list[Layer]:
     """The first source that lists layers gives the list, and the others fill in what it leaves unknown."""
     known_times = _valid_times(times)
+    logged = LayerLog.of(log) if isinstance(log, Path) else log or LayerLog()
     sources = [
         from_inspector(inspector),
-        from_log(log) if log and log.is_file() else [],
+        logged.layers(),
         from_selector(selector),
         [Stated(name) for name in known_times],
+        logged.placement(),
     ]
     stated, *others = [source for source in sources if source] or [[]]
     for other in others:

@@ -26,7 +26,7 @@ def traits(layers: Sequence[Layer], shared: AbstractSet[str]) -> Traits:
     described = working or [layer for layer in layers if not layer.reformat]
     formats = [tensor.format for layer in described for tensor in (*layer.inputs[:1], *layer.outputs[:1])]
     return {
-        "fusion": str(sorted(sorted(shared.intersection(layer.nodes)) for layer in working)),
+        "fusion": str(sorted(sorted(node for node in layer.nodes if node in shared) for layer in working)),
         "precision": _all_known(layer.precision for layer in described),
         # A width alone cannot be compared with a layout.
         "format": _all_known((None if name and name.startswith("vec") else name for name in formats), ordered=True),
