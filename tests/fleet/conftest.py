@@ -3,6 +3,7 @@ import pytest
 from matrix.spec.inventory import TargetSpec
 from matrix.transport.routes import Routes
 from tests.support.lab_docker import Dockerd
+from tests.support.lab_jetson import ORIN, mounts, write
 from tests.support.lab_slurm import Slurm
 from tests.support.lab_ssh import Sshd
 
@@ -14,9 +15,10 @@ def sshd():
 
 
 @pytest.fixture(scope="session")
-def board():
-    """A server with a user who is not root, and whose login scripts print."""
-    with Sshd("PasswordAuthentication yes", mounts="") as server:
+def board(tmp_path_factory):
+    """A server with an Orin's files and a user who is not root, whose login scripts print."""
+    files = write(tmp_path_factory.mktemp("orin"), ORIN)
+    with Sshd("PasswordAuthentication yes", mounts=mounts(files)) as server:
         (server.home / ".bashrc").write_text("echo 'Welcome!'; echo 'Mind the fan.' >&2; printf '\\377\\0no newline'")
         yield server
 
@@ -31,6 +33,12 @@ def dockerd():
 def slurm():
     with Slurm() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def login_node(slurm):
+    with Sshd(env=slurm.env) as server:
+        yield server
 
 
 class Place:

@@ -14,16 +14,28 @@ import threading
 
 from tests.support.lab import PATH, Service, need_root, program, sh
 
+# With this on its PATH, Docker takes device requests. A Jetson's refuses them.
+_HOOK = r"""#!/bin/sh
+if grep -q LAB_CSV_MODE "$(sed 's/.*"bundle":"\([^"]*\)".*/\1/')/config.json"; then
+  echo "invoking the NVIDIA Container Runtime Hook directly is not supported" >&2; exit 1
+fi
+"""
+
 
 class Dockerd(Service):
-    def __init__(self, runtimes=None):
+    """With `toolkit`, it accepts requests for GPUs, and has runc as the runtime nvidia."""
+
+    def __init__(self, toolkit=True):
         dockerd = program("dockerd", "docker.io")
         need_root("start a Docker engine")
         super().__init__()
         folder = self.folder
         self.socket = folder / "docker.sock"
         self.env = {"DOCKER_HOST": f"unix://{self.socket}"}
-        settings = {"runtimes": runtimes or {}}
+        settings = {"runtimes": {"nvidia": {"path": program("runc", "runc")}} if toolkit else {}}
+        if toolkit:
+            (folder / "nvidia-container-runtime-hook").write_text(_HOOK)
+            (folder / "nvidia-container-runtime-hook").chmod(0o755)
         if " 20." in sh(dockerd, "--version"):  # which would write a key to /etc
             settings["deprecated-key-path"] = str(folder / "key.json")
         (folder / "daemon.json").write_text(json.dumps(settings))
@@ -32,6 +44,7 @@ class Dockerd(Service):
             *("--data-root", folder / "data", "--exec-root", folder / "x", "--pidfile", folder / "pid"),
             *("--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none", "--shutdown-timeout=1"),
             ready=self._answers,
+            env={"PATH": f"{folder}:{PATH}"},
         )
         self.socket.chmod(0o666)
 
@@ -44,6 +57,11 @@ class Dockerd(Service):
 
     def containers(self):
         return self.docker("ps", "-aq").split()
+
+    def host_config(self):
+        """That of the only container."""
+        [container] = self.containers()
+        return json.loads(self.docker("inspect", container))[0]["HostConfig"]
 
     def _answers(self):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as client:

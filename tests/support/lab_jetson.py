@@ -35,3 +35,11 @@ def write(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return str(root)
+
+
+def mounts(root):
+    """A script that lays the files in `root` over this machine's, within a mount namespace."""
+    return f"""
+for folder in etc var/lib usr/local; do mount -t overlay overlay -o lowerdir={root}/$folder:/$folder /$folder; done
+for folder in sys/class sys/firmware; do mount --bind {root}/$folder /$folder; done
+"""

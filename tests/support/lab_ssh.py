@@ -23,7 +23,7 @@ def public(key):
 class Sshd(Service):
     """`mounts` is a shell script that changes the files that this server alone sees; with it comes the user USER."""
 
-    def __init__(self, *settings, mounts=None):
+    def __init__(self, *settings, env=None, mounts=None):
         command = [program("sshd", "openssh-server"), "-De", "-f"]
         if mounts is not None:
             need_root("give a server its own users and files")
@@ -41,7 +41,7 @@ class Sshd(Service):
             f"ListenAddress 127.0.0.1:{self.port}",
             f"HostKey {self.host_key}",
             f"AuthorizedKeysFile {self.authorized}",
-            f"SetEnv HOME={self.home}",
+            "SetEnv " + " ".join(f"{name}={value}" for name, value in {"HOME": self.home, **(env or {})}.items()),
             "PidFile none",
             "StrictModes no",
             "MaxStartups 100",

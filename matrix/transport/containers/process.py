@@ -34,7 +34,7 @@ class ContainerProcess(Process):
         try:
             engine.start(container)
         except BaseException:
-            self._hang_up(socket.SHUT_RDWR)
+            self._detach()
             raise
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -63,7 +63,7 @@ class ContainerProcess(Process):
             self._closed = True
             self._hang_up(socket.SHUT_WR)
             self._watcher.join(_GRACE_S)
-            self._hang_up(socket.SHUT_RDWR)
+            self._detach()
             self._engine.close()
             self._guard.close(container_gone=self._gone)
 
@@ -81,6 +81,10 @@ class ContainerProcess(Process):
             self._gone = True
         except (*FAULTS, TargetError) as error:
             self._gone = isinstance(error, NotFound)
+
+    def _detach(self) -> None:
+        self._hang_up(socket.SHUT_RDWR)
+        self._attached._response.close()  # left to the collector, it prints a traceback
 
     def _hang_up(self, how: int) -> None:
         with contextlib.suppress(OSError):
