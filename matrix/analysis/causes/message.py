@@ -18,6 +18,8 @@ _WRAPPING = (
     (r"^.*? In function \w+: (?:\[\d+\] )?", ""),
     (r"^.*?In node -?\d+ (?:\(name: .*?, operator: \w*\)|(?:with name: .*? )?\(\w+\)): (?:[A-Z_]+: )?", ""),
     (r"^\S+\.(?:cpp|h)(?::\d+:| \(\d+\) -) |(?<=: )\[\w+\.(?:cpp|h):\d+: \w+\] ", ""),
+    (r"^\(\w+\): [A-Z_]+: |^.*?/(?=\w+\.cpp:\d+: .*Assertion `)|(?<=\d: )\S+ .*: (?=Assertion `)", ""),
+    (r"^Parameter check failed(?: at: \S+)?, condition: .*?\. (?=[A-Za-z])|(?<=^Serialization: )Serialization ", ""),
     (r"\s+In \S+ at \S+:\d+", ""),
     (r'^(?:Assertion failed: )?.* && "(.*)"$', r"\1"),
     (r"^Assertion failed: .*?(?<!:): (?=[A-Z])", ""),

@@ -8,7 +8,7 @@ from typing import Literal
 from matrix.analysis import logtext
 from matrix.analysis.causes.rules import fits, rule_for, rules
 
-MOST_ERRORS = 100  # of each build; the first ones decide
+MOST_ERRORS = 50  # of each role in each build; the first ones decide
 MOST_GUESSES = 2000  # lines without a severity that are tried against the rules
 LONGEST_LINE = 4000
 LINES_BEFORE = 40
@@ -20,8 +20,9 @@ _BUILT = r"Engine (?:built|loaded|deserialized|generation completed) in|Finished
 _CHATTER = rf"{logtext.OWN_STAMP} (?:\[TRT\] )?\[[VI]\]|\[TensorRT\] (?:VERBOSE|INFO):"
 _NOTABLE = rf"\n(?!(?:{_CHATTER})(?! (?:\[TRT\] )?Engine ))(.+)"
 _CRASH = (
-    r"^(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Aborted|Killed|Bus error|Illegal instruction|Floating point exception)"
-    r"(?:$| \(core| {2})|\(core dumped\)|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
+    r"^(?:.*: line \d+: +\d+ |\[\d+\]\S* +(?:\d+ )?)?"  # a shell's report
+    r"(?i:Segmentation fault|Abort(?:ed)?|Killed|Bus error|Illegal instruction|Floating point exception)(?:$| {2})"
+    r"|\(core dumped\)|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
     r"|^(?:free\(\): invalid|double free or corruption|corrupted size vs)"
 )
 # With no severity, these are errors for certain, and the words after them make a line worth trying against the rules.
@@ -59,6 +60,7 @@ class Scan:
         self.command: str | None = None
         self.verdict: str | None = None  # trtexec's PASSED or FAILED
         self.built = self.crashed = self.logged = False
+        self._roles: Counter[Role] = Counter()
         self._guesses = 0
         self._tail = ""
         self._open: Error | None = None  # the error that the next line may continue
@@ -91,6 +93,7 @@ class Scan:
         if severity in (None, "info") and re.search(_BUILT, text):
             self.built, self._open = True, None
             self.survived, self.errors = (self.survived + self.errors)[-MOST_ERRORS:], []
+            self._roles.clear()
         elif severity == "warning":
             self._notice(line)
         elif severity == "error":
@@ -126,11 +129,15 @@ class Scan:
         self.error_count += 1
         self._notice(line)
         self._open = None
-        if len(self.errors) < MOST_ERRORS and not (self.errors and self.errors[-1].text == text):
+        if self._roles["real"] >= MOST_ERRORS or (self.errors and self.errors[-1].text == text):
+            return
+        role = _role(text)
+        self._roles[role] += 1
+        if self._roles[role] <= MOST_ERRORS:
             before = (self._tail + block[max(start - _CONTEXT, 0) : start])[-_CONTEXT:]
             # What came before the builder last chose a tactic concerns another layer.
             lines = before.rpartition("Chose Runner Type")[2].split("\n")[-LINES_BEFORE:]
-            self._open = Error(line, text, _role(text), lines)
+            self._open = Error(line, text, role, [line[:LONGEST_LINE] for line in lines])
             self.errors.append(self._open)
 
     def _notice(self, line: str) -> None:
