@@ -50,7 +50,7 @@ def command(
     if out:
         from matrix.report.html import write_report
 
-        write_report(runs, out)
+        write_report(runs, out, diff)
     write_exports(diff, junit, markdown, csv)
     if json:
         print_json(diff)

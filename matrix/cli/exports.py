@@ -32,7 +32,7 @@ def check_exports(*paths: Path | None) -> None:
 def write_exports(
     subject: "Sequence[StoredRun] | Diff", junit: Path | None, markdown: Path | None, csv: Path | None
 ) -> None:
-    """Of several runs, CSV has every cell, and the others have each target's latest results."""
+    """Of several runs, CSV has every cell, and the others have each cell's latest result."""
     if not (junit or markdown or csv):
         return
     from matrix.report import files, history, sheet

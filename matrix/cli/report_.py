@@ -17,14 +17,17 @@ def command(
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option("--model", metavar="NAME", help="Only this model; * and ? are wildcards. Repeatable; needs -o."),
+        typer.Option("--model", metavar="NAME", help="Only this model (* and ? match), with all layers. Needs -o."),
     ] = None,
     junit: Junit = None,
     markdown: Markdown = None,
     csv: Csv = None,
     json: Json = False,
 ) -> None:
-    """Render stored runs again, alone or side by side with each cell's history."""
+    """Render stored runs again, alone or side by side with each cell's history.
+
+    Exits as the run did: 1 if a cell failed, and 3 when answers are missing.
+    """
     from matrix.analysis.comparison.groups import group_problems
     from matrix.errors import UsageError
     from matrix.report import history, wording
@@ -40,13 +43,13 @@ def command(
         stored = history.only_models(stored, model)
     page = out or (stored[0].folder if len(stored) == 1 else Path()) / REPORT_FILE
     check_exports(page, junit, markdown, csv)
-    write_report(stored, page)
+    write_report(stored, page, all_layers=bool(model))
     write_exports(stored, junit, markdown, csv)
     run = history.latest(stored)
     if not json:
         print_matrix(run)
         show([f"Report: {wording.one_line(str(page))}"])
-        return
+        raise typer.Exit(run.exit_status)
     problems = [
         {
             "status": group.example.status,
@@ -60,3 +63,4 @@ def command(
     ]
     files = {"report": page, "junit": junit, "markdown": markdown, "csv": csv}
     print_json({**files, "summary": wording.headline(run), "counts": wording.counts(run), "problems": problems})
+    raise typer.Exit(run.exit_status)

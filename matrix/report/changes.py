@@ -40,8 +40,8 @@ def details(pair: Pair) -> list[str]:
     return [*lines, *pair.flags]
 
 
-def uncompared(diff: Diff) -> list[str]:
-    """Figures that the verdicts leave out, with each reason told once."""
+def remarks(diff: Diff) -> list[str]:
+    """What the verdicts leave out, with each reason told once."""
     found: dict[tuple[str, str], int] = {}
     for pair in diff.pairs:
         status = pair.changes["status"]
@@ -49,10 +49,11 @@ def uncompared(diff: Diff) -> list[str]:
             # A cell that failed or did not run has no figures, which needs no remark.
             if aspect != "status" and change.verdict == "not comparable" and status.verdict == "unchanged":
                 found[aspect, change.note] = found.get((aspect, change.note), 0) + 1
-    return [
+    uncompared = [
         f"{aspect.replace('_', ' ').capitalize()} is not comparable in {wording.plural(count, 'pair')}: {note}."
         for (aspect, note), count in found.items()
     ]
+    return [*uncompared, *filter(None, [diff.problem])]
 
 
 def _describe(aspect: Aspect, change: Change) -> str:

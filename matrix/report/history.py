@@ -22,15 +22,14 @@ def oldest_first(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def latest(runs: Sequence[StoredRun]) -> Run:
-    """Each target as the last run that has it left it."""
+    """Each cell, target and model as the last run that has it left it."""
     if len(runs) == 1:
         return runs[0].run
-    targets = {name: (stored, t) for stored in runs for name, t in targets_by_name(stored.run).items()}
     return replace(
         runs[-1].run,
-        targets=tuple(target for _, target in targets.values()),
+        targets=tuple({t.name: t for stored in runs for t in targets_by_name(stored.run).values()}.values()),
         models=tuple({model.name: model for stored in runs for model in stored.run.models}.values()),
-        cells=tuple(cell for stored in runs for cell in stored.run.cells if targets[cell.target][0] is stored),
+        cells=tuple({cell.key: cell for stored in runs for cell in stored.run.cells}.values()),
     )
 
 

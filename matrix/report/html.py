@@ -1,14 +1,97 @@
 """The report as one HTML file."""
 
+import base64
+import hashlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from matrix.analysis.comparison.gate import Diff, compare_runs
+from matrix.analysis.comparison.measures import Margins
+from matrix.report import changes, history, wording
+from matrix.report.files import write_text
+from matrix.report.page import attachments, data, summary, tables
+from matrix.report.page.engines import LAYER_BYTES, read_engines
+from matrix.report.page.grid import Grid
 from matrix.resources import TEMPLATES
 from matrix.results.store import StoredRun
 
+# The scripts share one scope, in this order.
+_SCRIPTS = ("dom", "data", "align", "graph", "engine", "compare", "cell", "panel", "baseline", "tables")
+_STYLES = ("page", "summary", "tables", "panel")
 
-def write_report(runs: Sequence[StoredRun], path: Path) -> None:
-    template = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True).get_template("report.html")
-    path.write_text(template.render(run=runs[-1].run), encoding="utf-8")
+
+def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None, *, all_layers: bool = False) -> None:
+    """`runs` are oldest first. A `diff` of them leads the page. A page has room for only so many layers by default."""
+    grid, run = Grid(runs), history.latest(runs)
+    files = {entry.id: attachments.file_sizes(attachments.folder_of(entry)) for entry in grid.entries}
+    sizes = {anchor: own.get(attachments.LAYERS, 0) for anchor, own in files.items()}
+    engines = read_engines(grid, sizes, math.inf if all_layers else LAYER_BYTES)
+    changed = diff or _since_the_run_before(runs)
+    script = _joined("scripts", _SCRIPTS, "js")
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    page = environment.get_template("report.html").render(
+        headline=(changes.headline(diff) if diff else wording.headline(run)).partition(": " if diff else ", "),
+        exit_status=(diff or run).exit_status,
+        about=_about(runs),
+        interrupted=run.interrupted,
+        counts=wording.counts(run),
+        changes=summary.verdicts(grid, changed),
+        changes_title="Changes" if diff else "Since the run before",
+        changes_notes=changes.remarks(changed) if changed else [],
+        problems=summary.cards(grid, run),
+        remarks=summary.remarks(grid, run),
+        columns=[(wording.one_line(column.target.name, 120), column.run, column.facts) for column in grid.columns],
+        baselines=_baselines(grid, diff),
+        tables=tables.tables(grid, engines),
+        environment=tables.environment(grid),
+        index=data.index(grid, engines, diff.margins if diff else Margins()),
+        details=data.details(grid, engines, files, path),
+        style=_joined("styles", _STYLES, "css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    write_text(path, page)
+
+
+def _joined(folder: str, names: Sequence[str], suffix: str) -> str:
+    return "\n".join((TEMPLATES / folder / f"{name}.{suffix}").read_text(encoding="utf-8") for name in names)
+
+
+def _since_the_run_before(runs: Sequence[StoredRun]) -> Diff | None:
+    """None where the last two runs share no cell."""
+    if len(runs) < 2:
+        return None
+    diff = compare_runs(runs[-2].run, runs[-1].run, Margins())
+    return None if diff.problem else diff
+
+
+def _about(runs: Sequence[StoredRun]) -> list[str]:
+    names, last = history.run_names(runs), runs[-1].run
+    return [
+        wording.one_line(names[0] if len(runs) == 1 else f"{len(runs)} runs, {names[0]} to {names[-1]}", 160),
+        wording.moment(last.started_at),
+        *([f"took {last.duration_s:,.1f} s"] if last.duration_s else []),
+        f"version {last.tool_version}",
+    ]
+
+
+def _baselines(grid: Grid, diff: Diff | None) -> list[tuple[str, str]]:
+    """Values and labels; the first is chosen."""
+    numbers = range(len(grid.columns))
+    first = grid.likeliest_baseline()
+    bases = {pair.base for pair in diff.pairs if pair.base != pair.target} if diff else set()
+    first = next((number for number in numbers if grid.columns[number].target.name in bases), first)
+    choices = [(str(number), grid.columns[number].label) for number in sorted(numbers, key=lambda n: n != first)]
+    if any(grid.earlier(number) is not None for number in numbers):
+        choices.insert(1 if bases else 0, ("earlier", "each target's run before"))
+    return choices

@@ -40,9 +40,8 @@ def of_diff(diff: Diff) -> str:
     ]
     return _document(
         [f"### trtmatrix: {changes.headline(diff)}"],
-        [diff.problem] if diff.problem else [],
         _table(["Verdict", "Cell", "Change"], pairs),
-        _bounded([f"- {_code(remark)}" for remark in changes.uncompared(diff)]),
+        _bounded([f"- {_code(remark)}" for remark in changes.remarks(diff)]),
         _table(["Target", "Fact", "Old", "New"], drifts),
     )
 

@@ -21,6 +21,5 @@ def print_diff(diff: Diff) -> None:
             style = _STYLES.get(pair.exit_status, "green" if pair.verdict == "fixed" else "dim")
             title = f"{paint(changes.verdict(pair), style)}  {one_line(changes.name(pair))}"
             blocks.append([title, *(line for detail in changes.details(pair) for line in paragraph(detail))])
-    remarks = [*changes.uncompared(diff), *filter(None, [diff.problem])]
-    blocks.append([line for remark in remarks for line in paragraph(remark, indent=0)])
+    blocks.append([line for remark in changes.remarks(diff) for line in paragraph(remark, indent=0)])
     show([*(line for block in blocks if block for line in (*block, "")), paint(f"{changes.headline(diff)}.", "bold")])

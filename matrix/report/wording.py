@@ -6,10 +6,21 @@ from collections.abc import Iterable, Sequence
 
 from matrix.analysis.comparison.factors import runtime_name
 from matrix.analysis.comparison.groups import Group, Row
-from matrix.results.records import FAILURES, SUCCESSES, Cell, Run, Target
+from matrix.results.records import FAILURES, SUCCESSES, Cell, MetricResult, Run, Target
 
 STATUSES = ("failed", "crashed", "timeout", "mismatch", "error", "pass", "built", "skipped")
 _MOST_PLACES = 5
+_MEANINGS = {
+    "expected": "An expected failure: {reason}",
+    "unexpected pass": "Expected to fail, but did not: {reason}",
+    "flaky": "It failed in a runner that had served other cells, then passed in a fresh one.",
+    "throttled": "The GPU was throttled, so the gate does not compare this latency.",
+    "shared GPU": "Something else used the GPU, so the gate does not compare this latency.",
+}
+_FACT_NAMES = {
+    "os": "OS", "cuda": "CUDA", "cudnn": "cuDNN", "cublas": "cuBLAS", "numpy": "NumPy", "l4t": "L4T",
+    "jetpack": "JetPack", "dla_cores": "DLA cores",
+}  # fmt: skip
 
 # Colour codes, control characters, the marks that reorder text, and what neither UTF-8 nor XML can hold.
 _COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
@@ -18,11 +29,15 @@ _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal or break an XML file. Line breaks stay."""
+    if text.isprintable():
+        return text
     text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
     return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str, limit: int = 400) -> str:
+    if text.isprintable():
+        return shorten(text.strip(), limit)
     return shorten(re.sub(r"\s*[\n\t]\s*", " ", printable(text[: 4 * limit]).strip()), limit)
 
 
@@ -54,6 +69,31 @@ def size(count: float) -> str:
 
 def error(value: float) -> str:
     return f"{value:.1e}".replace("e-0", "e-") if 0 < value < 0.01 else f"{value:.3g}"
+
+
+def of_limit(share: float) -> str:
+    if share >= 2:
+        return f"{share:,.0f} times the limit" if share < 1e6 else "far past the limit"
+    return f"{share:.0%} of the limit" if share >= 0.005 else "under 1% of the limit"
+
+
+def metric(result: MetricResult) -> str:
+    return f"{result.name} {'unknown' if result.value is None else f'{result.value:.4g}'} (minimum {result.minimum:g})"
+
+
+def spread(cell: Cell) -> str:
+    low, high = (cell.timing.low_ms, cell.timing.high_ms) if cell.timing else (None, None)
+    return "" if low is None or high is None else f"{milliseconds(low).removesuffix(' ms')} to {milliseconds(high)}"
+
+
+def moment(stamp: str) -> str:
+    """ISO 8601 to the minute."""
+    return re.sub(r"(?:Z|\+00:00)$", " UTC", re.sub(r"T(\d\d:\d\d):[\d.]+", r" \1", one_line(stamp, 40)))
+
+
+def fact_name(name: str) -> str:
+    """Names with capitals are environment variables."""
+    return _FACT_NAMES.get(name) or one_line(name.replace("_", " ").capitalize() if name.islower() else name, 80)
 
 
 def release(target: Target) -> str:
@@ -115,6 +155,22 @@ def marks(cell: Cell) -> list[str]:
         "shared GPU": cell.telemetry and cell.telemetry.other_load,
     }
     return [mark for mark, holds in applies.items() if holds]
+
+
+def caveats(cell: Cell) -> dict[str, str]:
+    """Every mark that the page puts on a cell, with its meaning."""
+    found = {mark: _MEANINGS[mark].format(reason=cell.expected_failure) for mark in marks(cell)}
+    if cell.cached:
+        found[f"cached {(cell.measured_at or '')[:10]}".strip()] = "Nothing had changed, so this was not run again."
+    if cell.converted:
+        found["converted"] = f"The model was converted to {cell.precision} for this target."
+    if cell.replayed_tactics:
+        found["replayed tactics"] = "Built from a timing cache: a fresh build may choose other tactics."
+    if cell.calibration == "generated":
+        found["calibrated on generated inputs"] = "This says nothing about INT8 accuracy on real data."
+    if cell.built_on:
+        found[f"built on {one_line(cell.built_on, 60)}"] = "The engine was built on that target and loaded on this one."
+    return found
 
 
 def is_expected(cell: Cell) -> bool:

@@ -26,10 +26,12 @@ class Separation(NamedTuple):
     summary: str  # such as "Only on Jetson, with int8."
     rivals: tuple[str, ...] = ()  # other accounts that fit the matrix as well
 
+    @property
+    def doubt(self) -> str:
+        return f"The matrix cannot tell that from: {'; '.join(self.rivals)}." if self.rivals else ""
+
     def __str__(self) -> str:
-        if not self.rivals:
-            return self.summary
-        return f"{self.summary} The matrix cannot tell that from: {'; '.join(self.rivals)}."
+        return f"{self.summary} {self.doubt}".rstrip()
 
 
 def runtime_name(runtime: str | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from matrix.analysis.comparison.factors import Separation, separate
-from matrix.results.records import FAILURES, Cell, CellKey, Run, Target
+from matrix.results.records import FAILURES, Cell, CellKey, Finding, Run, Target
 
 _PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
 
@@ -22,8 +22,12 @@ class Row(NamedTuple):
     def of(cls, cell: Cell | CellKey) -> "Row":
         return cls(cell.model, cell.precision, cell.variant)
 
+    @property
+    def setting(self) -> str:
+        return self.precision if self.variant == "default" else f"{self.precision} {self.variant}"
+
     def __str__(self) -> str:
-        return " ".join(self[:2] if self.variant == "default" else self)
+        return f"{self.model} {self.setting}"
 
 
 class Group(NamedTuple):
@@ -71,6 +75,14 @@ def group_problems(run: Run) -> list[Group]:
     unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
     groups = [*merged.values(), *(Group(tuple(cells), None) for cells in unanswered.values())]
     return sorted(groups, key=lambda group: (_urgency(group.example), -len(group.cells)))
+
+
+def explaining(findings: Iterable[Finding], cell: Cell) -> list[Finding]:
+    """The lint findings that name a node that the failure names. Where it names none, any may be the reason."""
+    if cell.status not in FAILURES:
+        return []
+    nodes = set(cell.nodes)
+    return [finding for finding in findings if not nodes or not nodes.isdisjoint(finding.nodes)]
 
 
 def _by(cells: Iterable[Cell], *fields: str) -> dict[Hashable, list[Cell]]:

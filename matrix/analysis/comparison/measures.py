@@ -74,8 +74,12 @@ def share_of_limit(check: Check) -> float:
     return check.error / check.limit if check.error and check.limit else 0
 
 
+def urgency(check: Check) -> tuple[bool, float, float]:
+    return not check.passed, share_of_limit(check), check.relative_l2 or 0
+
+
 def worst_check(cell: Cell) -> Check | None:
-    return max(cell.checks, key=lambda c: (not c.passed, share_of_limit(c), c.relative_l2 or 0), default=None)
+    return max(cell.checks, key=urgency, default=None)
 
 
 def _device(target: Target) -> str | None:

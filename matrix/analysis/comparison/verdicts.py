@@ -1,6 +1,6 @@
 """One cell against its earlier self: the status, then each figure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from matrix.analysis.comparison import measures
@@ -32,7 +32,7 @@ def judge_status(old: Cell | None, new: Cell | None) -> tuple[Change, int]:
 
 
 def _status_rule(before: str, after: str) -> tuple[Verdict, str, int]:
-    if "error" in (before, after):
+    if after == "error" or (before == "error" and after not in FAILURES):
         return "not comparable", f"the {'new' if after == 'error' else 'old'} cell gave no answer", 3
     if after in FAILURES:
         if before in SUCCESSES:
@@ -42,7 +42,7 @@ def _status_rule(before: str, after: str) -> tuple[Verdict, str, int]:
             return "unchanged", "", 0
         return "not comparable", "a new failure, with nothing to compare it to", 1
     if after == "built" and before in ("pass", "mismatch"):
-        return "not comparable", "accuracy is no longer checked", 3
+        return "not comparable", "accuracy is no longer checked", 3 if before == "pass" else 0
     if after in SUCCESSES:
         if before in FAILURES:
             return "fixed", "", 0
@@ -64,6 +64,11 @@ def judge_figures(old: Cell, new: Cell, base: Target, target: Target, margins: M
         "engine_size": sizes(old.engine_bytes, new.engine_bytes),
         "memory": sizes(old.memory_bytes, new.memory_bytes),
     }
+    if old.status == "mismatch":
+        # A cure, such as holding layers in FP32, may well cost time and space.
+        for aspect, change in changes.items():
+            if change and aspect != "accuracy":
+                changes[aspect] = replace(change, verdict="not comparable", note="the old engine gave wrong answers")
     return {aspect: change for aspect, change in changes.items() if change}
 
 
