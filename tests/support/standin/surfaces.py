@@ -36,7 +36,7 @@ _SPANS = {
     ("8.0", "10.16"): "CUDNN",
     ("8.0", "rtx-1.7"): "build_serialized_network create_timing_cache set_timing_cache get_timing_cache ITimingCache "
     "SPARSE_WEIGHTS num_DLA_cores Runtime.DLA_core",
-    ("8.2", "rtx-1.7"): "create_engine_inspector DETAILED LAYER_NAMES_ONLY DIRECT_IO",
+    ("8.2", "rtx-1.7"): "create_engine_inspector EngineInspector DETAILED LAYER_NAMES_ONLY DIRECT_IO",
     ("8.2", "10.16"): "OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS",
     ("8.4", "rtx-1.7"): "set_memory_pool_limit get_memory_pool_limit MemoryPoolType EDGE_MASK_CONVOLUTIONS",
     ("8.5", "rtx-1.7"): "num_io_tensors execute_async_v3 IOutputAllocator UINT8 uint8 JIT_CONVOLUTIONS",
@@ -51,7 +51,8 @@ _SPANS = {
     ("7.0", "8.6"): "build_engine max_workspace_size STRICT_TYPES num_bindings execute_async_v2 set_binding_shape",
     ("7.0", "10.16"): "EXPLICIT_BATCH BuilderFlag.FP16 BuilderFlag.INT8 int8_calibrator ILayer.precision "
     "set_output_type platform_has_fast_fp16 platform_has_fast_int8 device_memory_size",
-    ("rtx-1.4", "rtx-1.7"): "ComputeCapability num_compute_capabilities set_compute_capability",
+    ("rtx-1.4", "rtx-1.7"): "ComputeCapability num_compute_capabilities set_compute_capability "
+    "DynamicShapesKernelSpecializationStrategy",
 }
 
 

@@ -8,7 +8,16 @@ from .callbacks import ILogger, adopt, error, log, misuse
 from .context import IExecutionContext
 from .faults import Failure
 from .settings import CAPABILITY, NUMBERS, RTX, SETTINGS, VERSION, record
-from .types import Dims, IHostMemory, InformationFormat, TensorFormat, TensorIOMode, TensorLocation, data_type
+from .types import (
+    Dims,
+    IHostMemory,
+    InformationFormat,
+    Specialization,
+    TensorFormat,
+    TensorIOMode,
+    TensorLocation,
+    data_type,
+)
 
 _WHERE = "runtime.cpp::deserializeCudaEngine::66"
 
@@ -73,6 +82,11 @@ def _check_device(plan):
 
 
 @publish
+class IRuntimeConfig(Bound):
+    dynamic_shapes_kernel_specialization_strategy = Setting(Specialization, Specialization._all["LAZY"])
+
+
+@publish
 class ICudaEngine(Bound):
     def __init__(self, plan, owner):
         self._plan, self._owner = plan, link(owner)
@@ -90,7 +104,12 @@ class ICudaEngine(Bound):
     def serialize(self):
         return IHostMemory(plans.serialize(self._plan))
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return IRuntimeConfig()
+
+    def create_execution_context(self, runtime_config=None):
+        if runtime_config is not None and not isinstance(runtime_config, IRuntimeConfig):
+            raise TypeError("create_execution_context(): incompatible function arguments")
         return IExecutionContext(self)
 
     def create_engine_inspector(self):

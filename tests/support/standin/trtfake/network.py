@@ -35,12 +35,17 @@ class ITensor(Bound):
         self._graph, self._name = graph, name
 
     name = property(lambda self: self._name)
-    shape = property(lambda self: Dims(self._graph["tensors"][self._name][1] or ()))
     dtype = property(lambda self: data_type(self._graph["tensors"][self._name][0]))
     is_shape_tensor = property(lambda self: self._name in self._graph["shape_tensors"])
     is_execution_tensor = property(lambda self: self._name not in self._graph["shape_tensors"])
     is_network_input = property(lambda self: self._name in self._graph["inputs"])
     is_network_output = property(lambda self: self._name in self._graph["outputs"])
+
+    def _set_shape(self, shape):
+        if self.is_network_input or misuse("ITensor::setDimensions", "isNetworkInput()"):
+            self._graph["tensors"][self._name][1] = list(Dims(shape))
+
+    shape = property(lambda self: Dims(self._graph["tensors"][self._name][1] or ()), _set_shape)
 
 
 @publish
