@@ -39,10 +39,10 @@ def _pattern(info: TensorInfo, shape: Shape, length: int) -> np.ndarray:
     size = shape[-1]
     steps = np.arange(size)
     if info.role == "position":
-        return steps % (info.limit or size)
+        return np.asarray(steps % (info.limit or size))
     filled = _filled(shape[0], size).reshape(-1, *[1] * (len(shape) - 1)) if len(shape) > 1 else np.array(size)
     if info.role == "token_type":
-        return (steps >= (filled + 1) // 2) & (steps < filled) & (info.limit != 1)
+        return np.asarray((steps >= (filled + 1) // 2) & (steps < filled) & (info.limit != 1))
     return np.asarray(steps < filled if info.role == "mask" else steps >= filled)
 
 
