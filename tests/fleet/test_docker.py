@@ -108,7 +108,7 @@ def test_cdi_is_tried_where_the_engine_has_it(keys, is_jetson, ways):
 def test_a_missing_gpu_runtime(place, root):
     with Dockerd(toolkit=False) as bare:
         keys = {"image": bare.add_image("lab/shell", root), "env": bare.env}
-        with pytest.raises(TargetError, match="cannot give a container the GPU.*NVIDIA Container Toolkit") as caught:
+        with pytest.raises(TargetError, match=r"cannot give a container the GPU.*NVIDIA Container Toolkit") as caught:
             place.start("cat", **keys)
         assert not caught.value.retry
         assert not bare.containers()
@@ -132,7 +132,7 @@ def test_a_private_image_needs_the_hosts_own_login(place, on_board, board, root,
         login = json.dumps({"auths": {registry.address: {"auth": registry.login}}})
         (tmp_path / "config.json").write_text(login)
         monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-        with pytest.raises(TargetError, match="docker login"):
+        with pytest.raises(TargetError, match=r"docker login"):
             place.start("cat", **keys)
         (board.home / ".docker").mkdir()
         (board.home / ".docker/config.json").write_text(login)
@@ -140,14 +140,14 @@ def test_a_private_image_needs_the_hosts_own_login(place, on_board, board, root,
 
 
 def test_an_engine_that_is_not_running(place, image_id, tmp_path):
-    with pytest.raises(TargetError, match="Docker does not answer on this machine.*systemctl start"):
+    with pytest.raises(TargetError, match=r"Docker does not answer on this machine.*systemctl start"):
         place.start("cat", image="lab/shell", env={"DOCKER_HOST": f"unix://{tmp_path}/none"})
 
 
 def test_a_user_outside_the_docker_group(place, on_board, dockerd):
     dockerd.socket.chmod(0o600)
     try:
-        with pytest.raises(TargetError, match="permission denied.*docker group"):
+        with pytest.raises(TargetError, match=r"permission denied.*docker group"):
             place.start("cat", **on_board)
     finally:
         dockerd.socket.chmod(0o666)
@@ -155,7 +155,7 @@ def test_a_user_outside_the_docker_group(place, on_board, dockerd):
 
 def test_a_host_that_cannot_be_reached_says_so(place, on_board, board, tmp_path):
     board.config(tmp_path / "config", "UserKnownHostsFile /dev/null")
-    with pytest.raises(TargetError, match="^The host key of orin"):
+    with pytest.raises(TargetError, match=r"^The host key of orin"):
         place.start("cat", **on_board)
 
 

@@ -21,21 +21,35 @@ if grep -q LAB_CSV_MODE "$(sed 's/.*"bundle":"\([^"]*\)".*/\1/')/config.json"; t
 fi
 """
 
+# As JetPack 4's runtime lends a container the host's TensorRT, this one lends folders, such as Python's.
+_RUNTIME = r"""#!/bin/sh
+for word; do
+  [ "$last" = --bundle ] && grep -q LAB_LEND "$word/config.json" && sed -i 's|"mounts":\[|&{mounts}|' "$word/config.json"
+  last=$word
+done
+exec {runc} "$@"
+"""
+
 
 class Dockerd(Service):
-    """With `toolkit`, it accepts requests for GPUs, and has runc as the runtime nvidia."""
+    """With `toolkit`, it accepts requests for GPUs. Images with the variable LAB_LEND see the folders in `lend`."""
 
-    def __init__(self, toolkit=True):
+    def __init__(self, toolkit=True, lend=()):
         dockerd = program("dockerd", "docker.io")
         need_root("start a Docker engine")
         super().__init__()
         folder = self.folder
         self.socket = folder / "docker.sock"
         self.env = {"DOCKER_HOST": f"unix://{self.socket}"}
-        settings = {"runtimes": {"nvidia": {"path": program("runc", "runc")}} if toolkit else {}}
-        if toolkit:
-            (folder / "nvidia-container-runtime-hook").write_text(_HOOK)
-            (folder / "nvidia-container-runtime-hook").chmod(0o755)
+        mounts = "".join(
+            json.dumps({"source": str(path), "destination": str(path), "options": ["rbind"]}) + "," for path in lend
+        )
+        scripts = {"runtime": _RUNTIME.format(mounts=mounts, runc=program("runc", "runc"))}
+        for name, text in (scripts | {"nvidia-container-runtime-hook": _HOOK} if toolkit else {}).items():
+            (folder / name).write_text(text)
+            (folder / name).chmod(0o755)
+        runtimes = {name: {"path": str(folder / "runtime")} for name in ("nvidia", "lab")}
+        settings = {"runtimes": runtimes, "default-runtime": "lab"} if toolkit else {}
         if " 20." in sh(dockerd, "--version"):  # which would write a key to /etc
             settings["deprecated-key-path"] = str(folder / "key.json")
         (folder / "daemon.json").write_text(json.dumps(settings))
@@ -68,6 +82,17 @@ class Dockerd(Service):
             client.connect(str(self.socket))
             client.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")
             return b"200" in client.recv(100)
+
+
+def empty_root(path):
+    """Writes a tar file that needs a lent /usr."""
+    with tarfile.open(path, "w") as archive:
+        for name in ("bin", "lib", "lib64"):
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, f"usr/{name}"
+            archive.addfile(link)
+        archive.add("/tmp", recursive=False)
+    return path
 
 
 def shell_root(path, scripts=None):

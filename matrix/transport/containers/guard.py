@@ -18,7 +18,7 @@ label=$1 locks=$2; shift 2
 cache=${TRTMATRIX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trtmatrix}
 case $cache in "~/"*) cache=$HOME/${cache#??};; /*) ;; *) cache=$PWD/$cache;; esac
 mkdir -m 1777 "$locks" 2>/dev/null
-printf '%s\0' "$cache" "$(mkdir -p "$cache" 2>&1)" "$(id -u):$(id -G | tr ' ' :)"
+printf '%s\0' "$cache" "$(mkdir -p -m 700 "$cache" 2>&1)" "$(id -u):$(id -G | tr ' ' :)"
 for file; do printf '%s\0' "$(cat "/$file" 2>/dev/null | head -c 40000 | tr -d '\0')"; done
 printf 'end\0\0\n'
 read -r gone && exit
