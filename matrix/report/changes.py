@@ -26,15 +26,15 @@ def verdict(pair: Pair) -> str:
     return f"{pair.verdict} (expected)" if expected else pair.verdict
 
 
-def details(pair: Pair) -> list[str]:
+def details(pair: Pair, arrow: str = "->") -> list[str]:
     """What moved, why, and what is flagged."""
     status = pair.changes["status"]
-    lines = [_describe("status", status)] if status.old != status.new or status.note else []
+    lines = [_describe("status", status, arrow)] if status.old != status.new or status.note else []
     if pair.message:
         lines.append(f"{pair.cause}: {pair.message}" if pair.cause else pair.message)
     for aspect, change in pair.changes.items():
         if aspect != "status" and change.verdict in ("regressed", "fixed") and (change.old or change.new):
-            lines.append(_describe(aspect, change))
+            lines.append(_describe(aspect, change, arrow))
     if pair.expected_failure:
         lines.append(f"expected to fail: {pair.expected_failure}")
     return [*lines, *pair.flags]
@@ -56,7 +56,7 @@ def remarks(diff: Diff) -> list[str]:
     return [*uncompared, *filter(None, [diff.problem])]
 
 
-def _describe(aspect: Aspect, change: Change) -> str:
+def _describe(aspect: Aspect, change: Change, arrow: str) -> str:
     def figure(value: str | float | None) -> str:
         if value is None or isinstance(value, str):
             return value or "unknown"
@@ -65,7 +65,7 @@ def _describe(aspect: Aspect, change: Change) -> str:
         return wording.milliseconds(value) if aspect == "latency" else wording.size(value)
 
     label = {"status": "", "accuracy": "relative L2 "}.get(aspect, f"{aspect.replace('_', ' ')} ")
-    text = f"{label}{figure(change.old)} -> {figure(change.new)}"
+    text = f"{label}{figure(change.old)} {arrow} {figure(change.new)}"
     if aspect != "accuracy" and change.old and not isinstance(change.old, str) and change.new is not None:
         text += f" ({float(change.new) / change.old - 1:+.0%})"
     return f"{text}: {change.note}" if change.note else text

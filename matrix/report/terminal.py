@@ -12,6 +12,7 @@ from matrix.report.wording import one_line
 from matrix.results.records import Cell, CellKey, Run, Target
 
 _STYLES = {"pass": "green", "built": "blue", "error": "yellow", "skipped": "dim"}
+_ABSENT = ("-", None)
 _HEADER_WIDTH = 18  # longer headers wrap
 _LABEL_WIDTH = 36  # a longer label gets a line of its own
 
@@ -58,6 +59,8 @@ def _matrix(run: Run, numbers: Mapping[CellKey, int]) -> Iterator[str]:
             yield "  ".join([" " * margin, *(pad(t, c.size, "bold") for t, c in zip(texts, band, strict=True))])
         yield paint("  ".join([" " * margin, *("-" * column.size for column in band)]), "dim")
         for row, label in enumerate(labels):
+            if all(column.entries[row] is _ABSENT for column in band):
+                continue
             if width(label) > margin:
                 yield label
                 label = ""
@@ -65,7 +68,7 @@ def _matrix(run: Run, numbers: Mapping[CellKey, int]) -> Iterator[str]:
 
 
 def _column(target: Target, cells: Sequence[Cell | None], numbers: Mapping[CellKey, int]) -> _Column:
-    entries = [(_entry(cell, numbers.get(cell.key)), _style(cell)) if cell else ("-", None) for cell in cells]
+    entries = [(_entry(cell, numbers.get(cell.key)), _style(cell)) if cell else _ABSENT for cell in cells]
     room = max([_HEADER_WIDTH, *(len(text) for text, _ in entries)])
     facts = (target.name, wording.release(target), wording.device(target), wording.board(target))
     header = [line for fact in facts for line in textwrap.wrap(one_line(fact), room)]

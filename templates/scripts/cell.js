@@ -13,7 +13,7 @@ function resultSection(cell, { outcome, message, evidence, nodes, next, caveats 
     h("h3", null, statusWord(cell.status), outcome.slice(cell.status.length), unchecked),
     message && h("p", null, message),
     logLines(evidence),
-    (nodes || next) && factList([["Nodes", nodeNames(nodes)], ["Next", next]]),
+    (nodes || next) && factList([["Nodes", nodeNames(nodes)], ["Next", next?.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part))]]),
     caveats.map(([mark, meaning]) => h("p", null, h("span.mark", null, mark), " ", meaning)),
     command && [h("h4", null, "Repeat this cell"), commandBox(command)],
   );

@@ -17,7 +17,7 @@ function formatsOf(layer) {
 }
 
 function layerRow(layer) {
-  const nodes = layer.nodes.filter((node) => node !== layer.name).map((node) => shorten(node, 120));
+  const nodes = layer.nodes.filter((node) => !shorten(layer.name, 200).includes(node)).map((node) => shorten(node, 120));
   return tableRow([
     [shorten(layer.name, 200), h("small", null, [layer.kind, some(nodes, 6)].filter(Boolean).join(" · "))],
     [layer.precision || layer.reformat ? kindWord(kindOf(layer)) : unknown(), h("small", null, layer.device)],

@@ -1,6 +1,6 @@
 // An engine as a drawing: layers in ranks from top to bottom, joined by their tensors and coloured by precision.
 
-const BOX = { width: 204, height: 40, lane: 4, gap: 14, pitch: 62 };
+const BOX = { width: 236, height: 38, lane: 4, gap: 14, pitch: 56 };
 const GRAPH_PAGE = 250; // layers drawn at once
 
 const kindOf = (layer) => (layer.reformat ? "reformat" : (layer.precision ?? "unknown"));
@@ -80,15 +80,28 @@ function drawBox({ x, y, layer }, slowest, flagged) {
     svg("title", null, facts.map((fact) => shorten(fact, 400)).join("\n")),
     svg("rect", { width, height, rx: 6 }),
     layer.time_ms && svg("rect", { class: "time", x: 5, y: height - 4, height: 3, width: ((width - 10) * layer.time_ms) / slowest }),
-    svg("text", { class: "name", x: width / 2, y: 16 }, shorten(layer.name, 30)),
-    svg("text", { x: width / 2, y: 30 }, [...words, named && "lint"].filter(Boolean).join(" · ")),
+    svg("text", { class: "name", x: width / 2, y: 15 }, shorten(layer.name, 36)),
+    svg("text", { x: width / 2, y: 29 }, [...words, named && "lint"].filter(Boolean).join(" · ")),
   );
+}
+
+/** A box in the strip that shows a whole page of the graph at a glance, and leads to the layer's box. */
+function stripPart(layer, box, weight) {
+  function click() {
+    $(".chosen", box.parentNode)?.classList.remove("chosen");
+    box.classList.add("chosen");
+    const frame = box.closest(".graph");
+    const [to, from] = [box, frame].map((element) => element.getBoundingClientRect());
+    frame.scrollBy(to.x - from.x - (from.width - to.width) / 2, to.y - from.y - (from.height - to.height) / 2);
+  }
+  return h("i", { "data-kind": kindOf(layer), style: `flex-grow:${weight}`, title: shorten(layer.name, 200), click });
 }
 
 /** `flagged` holds the ONNX nodes that lint names. */
 function engineGraph(layers, flagged) {
   const slowest = largest(layers.map((layer) => layer.time_ms ?? 0));
   const frame = h("div.graph", { tabindex: 0, role: "group", "aria-label": "The engine's graph" });
+  const strip = h("div.strip", { "aria-hidden": true });
   const caption = hint();
 
   function draw(start) {
@@ -97,12 +110,15 @@ function engineGraph(layers, flagged) {
     const left = -largest(placed.map((node) => node.width / 2 - node.x)) - BOX.gap;
     const width = largest(placed.map((node) => node.width / 2 + node.x)) + BOX.gap - left;
     const height = placed.at(-1).y + BOX.height + 2 * BOX.gap;
-    const shapes = [placed.map(drawEdges), nodes.map((node) => drawBox(node, slowest, flagged))];
+    const boxes = nodes.map((node) => drawBox(node, slowest, flagged));
+    const weight = ({ time_ms }) => (slowest ? (100 * time_ms) / slowest : 1);
+    strip.replaceChildren(...nodes.map(({ layer }, index) => stripPart(layer, boxes[index], weight(layer))));
+    const shapes = [placed.map(drawEdges), boxes];
     frame.replaceChildren(svg("svg", { width, height, viewBox: `${left} ${-BOX.gap} ${width} ${height}` }, shapes));
     requestAnimationFrame(() => frame.scrollTo(-left - frame.clientWidth / 2, 0));
     caption.textContent = chained
       ? "This release names no tensors, so the layers stand in order of execution."
-      : `Boxes have the colour of their precision, and lines that of their tensor.${slowest ? " A box's bar is its time." : ""}`;
+      : "Boxes have the colour of their precision, and lines that of their tensor.";
   }
 
   draw(0);
@@ -110,5 +126,11 @@ function engineGraph(layers, flagged) {
   const option = (start) =>
     h("option", { value: start }, `Layers ${count(start + 1)} to ${count(Math.min(start + GRAPH_PAGE, layers.length))}`);
   const change = ({ target }) => draw(Number(target.value));
-  return [starts.length > 1 && h("select", { "aria-label": "Part of the graph", change }, starts.map(option)), frame, caption];
+  return [
+    h("h4", null, "Graph ", h("small", null, `The strip has each layer in order${slowest ? ", as wide as its time" : ""}.`)),
+    starts.length > 1 && h("select", { "aria-label": "Part of the graph", change }, starts.map(option)),
+    strip,
+    frame,
+    caption,
+  ];
 }

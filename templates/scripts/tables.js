@@ -16,7 +16,7 @@ function baselineOf(place) {
   return value === "earlier" ? columns[place].earlier : Number(value) === place ? null : Number(value);
 }
 
-/** Writes the notes of one line, and says whether anything in it differs from the baseline. */
+/** Writes the notes of one line, and says which of its cells differ from the baseline. */
 async function compareLine(name, line, row) {
   const boxes = [...line.cells].slice(1);
   const outcomes = boxes.map((box, place) => {
@@ -32,7 +32,7 @@ async function compareLine(name, line, row) {
     if (note) $("a", box).append(h(`small.versus.${tone ?? "plain"}`, null, note));
     if (name === "tactics" && row.cells[place]) $("a", box).hash = link ?? row.cells[place].id;
     return differs;
-  }).includes(true);
+  });
 }
 
 let comparison = 0;
@@ -55,26 +55,32 @@ async function compareWithBaseline() {
   tools.ariaBusy = false;
 }
 
+/** The words hide rows and columns. The status hides only rows, as the cells beside a failure are its context. */
 function filter() {
   const words = $("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const { value: only } = $("#only");
-  const narrowed = Boolean(words.length || only);
-  function matches(cell) {
-    if (!cell || (only && !(only === "trouble" ? TROUBLE : [only]).includes(cell.status))) return false;
-    const text = `${cell.label} ${cell.status} ${cell.cause} ${cell.column.facts.join(" ")}`.toLowerCase();
+  function hasWords(cell) {
+    const text = cell ? `${cell.label} ${cell.status} ${cell.cause} ${cell.column.facts.join(" ")}`.toLowerCase() : "";
     return words.every((word) => text.includes(word));
   }
-  const wanted = rows.map((row) => row.cells.map((cell) => !narrowed || matches(cell)));
+  const hasStatus = (cell) => !only || (only === "trouble" ? TROUBLE : [only]).includes(cell?.status);
+  const named = rows.map((row) => row.cells.map(hasWords));
+  const wanted = rows.map((row, index) => row.cells.map((cell, place) => named[index][place] && hasStatus(cell)));
+  const visible = columns.map((_, place) => !words.length || named.some((row) => row[place]));
+  $("main").style.setProperty("--columns", visible.filter(Boolean).length);
+  for (const line of $$(".part tr")) visible.forEach((shown, place) => line.cells[place + 1].toggleAttribute("hidden", !shown));
+
   for (const { name, element, lines, differing, notice } of matrices) {
     lines.forEach((line, index) => {
       const own = name === "environment" ? [true] : wanted[index];
-      line.hidden = !own.includes(true) || ($("#differences").checked && differing[index] === false);
+      const differs = differing[index]?.some((found, place) => found && visible[place]) ?? true;
+      line.hidden = !own.includes(true) || ($("#differences").checked && !differs);
       own.forEach((shown, place) => line.cells[place + 1].classList.toggle("dimmed", !shown));
     });
     for (const part of $$(".part", element)) part.hidden = !$("tbody tr:not([hidden])", part);
     const hidden = lines.filter((line) => line.hidden).length;
     notice.textContent = hidden ? `${count(hidden)} of ${plural(lines.length, "row")} hidden by the filters.` : "";
-    makeTabStop(element, $("tr:not([hidden]) td > a", element));
+    makeTabStop(element, $("tr:not([hidden]) td:not([hidden]) > a", element));
   }
 }
 
@@ -93,7 +99,7 @@ function moveFocus(event, { element, lines }) {
   let [down, across] = [shown.indexOf(box.parentElement), box.cellIndex];
   for (let next; (next = shown[(down += step[0])]?.cells[(across += step[1])]); ) {
     const link = $("a", next);
-    if (!link) continue;
+    if (!link || next.hidden) continue;
     makeTabStop(element, link);
     return link.focus();
   }

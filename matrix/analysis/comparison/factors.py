@@ -23,7 +23,7 @@ class Condition(NamedTuple):
 
 
 class Separation(NamedTuple):
-    summary: str  # such as "Only on Jetson, with int8."
+    summary: str  # such as "Only on Jetson with int8."
     rivals: tuple[str, ...] = ()  # other accounts that fit the matrix as well
 
     @property
@@ -165,4 +165,7 @@ def _covers(conditions: Sequence[Condition], count: int) -> list[tuple[Condition
 
 
 def _join(cover: Sequence[Condition]) -> str:
-    return " and ".join(each.phrase for each in cover)
+    """Such as "on Jetson with int8 and JetPack 6.0"."""
+    settings = [each.phrase.removeprefix("with ") for each in cover if each.phrase.startswith("with ")]
+    places = " and ".join(each.phrase for each in cover if not each.phrase.startswith("with "))
+    return f"{places} with {' and '.join(settings)}".lstrip() if settings else places

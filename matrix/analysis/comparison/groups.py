@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matrix.analysis.comparison.factors import Separation, separate
 from matrix.results.records import FAILURES, Cell, CellKey, Finding, Run, Target
 
+_STAGES = ("parse", "build", "load", "run")
 _PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
 
 
@@ -32,7 +33,7 @@ class Row(NamedTuple):
 
 class Group(NamedTuple):
     cells: tuple[Cell, ...]
-    separation: Separation | None  # None for errors and skips, which say nothing about a model
+    separation: Separation | None  # None for a lone cell, and for errors and skips, which say nothing about a model
 
     @property
     def example(self) -> Cell:
@@ -69,7 +70,8 @@ def group_problems(run: Run) -> list[Group]:
     for cells in by_model.values():
         for same in _equal_failures(cell for cell in cells if cell.status in FAILURES):
             passing = [cell for cell in cells if _gets_past(cell, same[0])]
-            separation = separate(same, passing, targets)
+            # One cell with nothing beside it shows no pattern.
+            separation = separate(same, passing, targets) if passing or len(same) > 1 else None
             key = (_kind(same[0]), _signature(same[0]), separation)
             merged[key] = Group((*(merged[key].cells if key in merged else ()), *same), separation)
     unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
@@ -123,6 +125,8 @@ def _gets_past(cell: Cell, failure: Cell) -> bool:
     """A cell that was only built says nothing about a failure that needs the engine to run."""
     if failure.status == "mismatch":
         return cell.status == "pass"
+    if cell.status in FAILURES and cell.stage and failure.stage and cell.status != "mismatch":
+        return _STAGES.index(cell.stage) > _STAGES.index(failure.stage)
     if failure.stage in ("load", "run"):
         return cell.status in ("pass", "mismatch") or (cell.status == "built" and cell.latency_ms is not None)
     return cell.status in ("pass", "built", "mismatch")

@@ -11,7 +11,7 @@ from matrix.report.history import run_names
 from matrix.results.records import SUCCESSES, Cell, CellKey, Finding, Model, Target
 from matrix.results.store import StoredRun, slug
 
-_COMFORTABLE_COLUMNS = 12  # beyond this, a target's older runs appear only in its cells' histories
+_COMFORTABLE_COLUMNS = 8  # beyond this, a target's older runs appear only in its cells' histories
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,10 @@ class Grid:
         return index - 1 if index and self.columns[index - 1].target.name == self.columns[index].target.name else None
 
     def likeliest_baseline(self) -> int:
-        """The first of the TensorRT columns that have the most to compare with."""
+        """The first of the TensorRT columns that have much to compare with."""
         built = Counter(entry.column for entry in self.entries if entry.cell.status in SUCCESSES)
-        merits = [(not column.is_control and built[column] > 0, built[column]) for column in self.columns]
+        enough = max((count for column, count in built.items() if not column.is_control), default=0) / 2
+        merits = [(not column.is_control, built[column] >= enough) for column in self.columns]
         return max(range(len(merits)), key=merits.__getitem__, default=0)
 
     def _add(self, stored: StoredRun, number: int, columns: dict[str, Column]) -> None:

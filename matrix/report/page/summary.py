@@ -28,7 +28,6 @@ class Card(NamedTuple):
 
     status: str
     title: str
-    size: str
     expected: bool
     message: str
     pattern: str
@@ -36,6 +35,7 @@ class Card(NamedTuple):
     places: Places
     evidence: str
     facts: list[tuple[str, str]]
+    next_step: str
 
 
 class Remark(NamedTuple):
@@ -83,7 +83,7 @@ def verdicts(grid: Grid, diff: Diff | None) -> Listing[Remark]:
         history = grid.histories.get(pair.new_key) or grid.histories[pair.old_key]
         tone = {1: "failed", 3: "error"}.get(pair.exit_status, "pass" if pair.verdict == "fixed" else "plain")
         places = Places([(history[-1].id, one_line(changes.name(pair), 160))], 0)
-        return Remark(tone, changes.verdict(pair), [*map(one_line, changes.details(pair))], places)
+        return Remark(tone, changes.verdict(pair), [one_line(line) for line in changes.details(pair, "→")], places)
 
     notable = [pair for pair in diff.pairs if pair.notable] if diff else []
     return Listing([*map(remark, notable[:_MOST_ITEMS])], len(notable))
@@ -97,12 +97,10 @@ def _card(grid: Grid, group: Group) -> Card:
         ("Expected", cell.expected_failure if wording.is_expected(cell) else None),
         ("Nodes", wording.some(group.nodes)),
         *(("Lint", finding.message) for finding in list(findings)[:2]),
-        ("Next", cell.next_step),
     ]
     return Card(
         status=cell.status,
         title=one_line(wording.outcome(cell).removeprefix(cell.status).lstrip(": "), 120),
-        size=wording.plural(len(entries), "cell"),
         expected=wording.is_expected(cell),
         message=one_line(cell.message, 600),
         pattern=one_line(separation.summary) if separation else "",
@@ -110,6 +108,7 @@ def _card(grid: Grid, group: Group) -> Card:
         places=_places(entries, 6),
         evidence="\n".join(one_line(line) for line in cell.evidence[:3]),
         facts=[(label, one_line(text, 600)) for label, text in facts if text],
+        next_step=one_line(cell.next_step or "", 600),
     )
 
 

@@ -52,7 +52,7 @@ def tables(grid: Grid, engines: Mapping[str, Engine]) -> list[Table]:
         starts = range(0, len(lines), _ROWS_IN_A_PART)
         return Table(anchor, title, hints[0], [lines[start : start + _ROWS_IN_A_PART] for start in starts])
 
-    status = "Only “pass” means that the answers were checked.", "No cell ran."
+    status = "Open a cell for its errors, layers and log.", "No cell ran."
     accuracy = "Relative L2 error of the output nearest its limit.", "No cell was compared with a reference."
     tactics = "Layers by precision, and the slowest layer's kernel or tactic.", "No target described its engines."
     latency = "Median GPU time, with the spread of the samples.", "No cell was timed."
@@ -108,7 +108,7 @@ def _accuracy(entry: Entry) -> Box:
     notes = [
         wording.of_limit(share) if check.limit else "",
         check.fault,
-        f"batch {check.batch}" * bool(check.wrong_rows),
+        f"at batch {check.batch}" * bool(check.wrong_rows),
     ]
     if cell.metric:
         notes.append(wording.metric(cell.metric))
