@@ -1,6 +1,8 @@
 """The command line. Each command's module imports what is heavy inside its function, to keep --help quick."""
 
 import importlib.util
+import os
+import signal
 import sys
 
 import typer
@@ -12,6 +14,7 @@ COMMANDS = (
     "run", "demo", "init", "hosts", "report", "diff", "compare", "import", "explain", "lint",
     "locate", "reduce", "bisect", "bundle", "cache", "schema",
 )  # fmt: skip
+_INTERRUPTED = 130
 
 
 def build_app() -> typer.Typer:
@@ -29,8 +32,14 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
     try:
         build_app()(prog_name="trtmatrix")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:  # a thread may be deep in a reference or a conversion, which nobody needs now
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except (UsageError, TargetError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 3)

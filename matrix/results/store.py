@@ -1,16 +1,21 @@
 """A run's folder: run.json, and the files of each cell and model."""
 
+import fcntl
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
 from matrix.errors import UsageError
 from matrix.results import codec
 from matrix.results.records import FORMAT, Cell, CellKey, Layer, Node, Run
+from matrix.worker.store import hold
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
@@ -74,15 +79,31 @@ def open_run(path: Path) -> StoredRun:
         ) from error
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def new_folder() -> Path:
+    stem = f"results/{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    return next(path for number in count(1) if not (path := Path(stem + f"_{number}" * (number > 1))).exists())
+
+
+def check_free(folder: Path) -> None:
+    if (folder / RUN_FILE).exists():
+        raise UsageError(f"{folder} already holds a run. Choose another --out, or delete that folder.")
+
+
 class RunWriter:
     """Fills a new run's folder. run.json comes last, so a folder without it can be used again."""
 
     def __init__(self, folder: Path) -> None:
-        if (folder / RUN_FILE).exists():
-            raise UsageError(f"{folder} already holds a run. Choose another --out, or delete that folder.")
+        check_free(folder)
         self.folder = folder
         try:
             (folder / "cells").mkdir(parents=True, exist_ok=True)
+            self._claim = hold(str(folder), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Another trtmatrix is writing a run to {folder}. Choose another --out.") from None
         except OSError as error:
             raise UsageError(f"Cannot write a run to {folder}: {error.strerror}. Choose another --out.") from error
 
@@ -108,4 +129,5 @@ class RunWriter:
         partial = self.folder / f"{RUN_FILE}.partial"
         partial.write_bytes(codec.dump(run, indent=1) + b"\n")
         partial.replace(self.folder / RUN_FILE)
+        os.close(self._claim)
         return StoredRun(self.folder, run)

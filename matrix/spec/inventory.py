@@ -30,6 +30,10 @@ class TargetSpec(Options):
     runners: int | None = Field(None, ge=1, le=64, description="How many cells may build at once.")
     silence: Seconds = Field(60, description="Seconds without a sign of life before the host counts as lost.")
 
+    @property
+    def is_this_machine(self) -> bool:
+        return not (self.ssh or self.image or self.launcher)
+
     @field_validator("env", mode="before")
     @classmethod
     def _env_as_text(cls, env: object) -> object:

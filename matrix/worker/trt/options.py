@@ -68,9 +68,6 @@ class Options:
             return
         if self._release.strongly_typed:
             raise self._lacks("precision constraints: it takes types from the graph")
-        beyond = set(pins.values()) - self._precisions - {"fp32"}
-        if beyond:
-            raise Skipped("layer_precisions asks for {}, which this cell's precision rules out".format(min(beyond)))
         if not self._release.set_flag(config, (constraint or "obey").upper() + "_PRECISION_CONSTRAINTS"):
             if constraint == "obey":
                 raise self._lacks("way to insist on precision constraints, only to prefer them")

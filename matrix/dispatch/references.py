@@ -1,0 +1,47 @@
+"""Finds what a measurement is to be compared with: ONNX Runtime's answers, or a named target's."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+
+from matrix.dispatch.fleet import Fleet
+from matrix.dispatch.jobs import NotPossible
+from matrix.dispatch.judging import Reference, rounds_like_tf32
+from matrix.dispatch.measured import Measured
+from matrix.dispatch.plan import Task
+from matrix.errors import TargetError
+from matrix.spec.options import merge
+from matrix.spec.sweep import DEFAULT_VARIANT
+
+
+def reference_for(measured: Measured, fleet: Fleet, measure: Callable[[Task], Measured]) -> Reference | str:
+    """Text where there is none, which says why."""
+    model = measured.task.model
+    if measured.facts.status != "ok" or not measured.facts.outputs:
+        return "the target gave no outputs" if fleet[measured.task.target].probe.runs else "the target has no GPU"
+    from matrix.model.reference import Expected, NoReference, read_reference
+
+    if not (name := model.spec.reference):
+        try:
+            return Reference(f"ONNX Runtime {version('onnxruntime')}", partial(read_reference, model.reference()))
+        except NoReference as reason:
+            return f"{reason}. Name a target as the model's `reference`."
+    options = merge(fleet[name].spec, model.spec)
+    task = Task(model=model, precision=model.precision, variant=DEFAULT_VARIANT, target=name, options=options)
+    if (name, task.precision, options) == (measured.task.target, measured.task.precision, measured.task.options):
+        return "this cell is the reference"
+    try:
+        answers = measure(task)
+    except NotPossible as reason:
+        return f"the reference, {name}, was skipped: {reason}"
+    except TargetError as error:
+        raise TargetError(f"The reference, {name}, did not answer: {error}") from None
+    if answers.facts.status == "error":
+        raise TargetError(f"The reference, {name}, did not answer: {answers.facts.message}")
+    if answers.facts.status != "ok" or not answers.facts.outputs:
+        return f"the reference, {name}, gave no outputs. {answers.facts.message}".strip()
+
+    def read(index: int) -> Expected:
+        return Expected(answers.tensors(answers.facts.outputs[index]), precision=model.facts.compute)
+
+    return Reference(name, read, rounds_like_tf32(fleet[name].probe))
