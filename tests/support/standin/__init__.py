@@ -9,6 +9,7 @@ import json
 import sys
 from pathlib import Path
 
+from tests.support.standin import server
 from tests.support.standin.surfaces import RELEASES, VERSIONS, surface
 from tests.support.standin.trtfake.kinds import check_fault
 
@@ -39,7 +40,8 @@ def target(folder, release="10.3", *, faults=(), device="A10", dla_cores=0, gpus
     release   one of RELEASES. Without ../shared, only the names that tell releases apart are withheld.
     device    a key of DEVICES. Targets with the same folder, device and `host` share their `gpus` GPUs, by UUID.
     cuda      what cuInit returns, such as 100 (no device) or 803 (driver mismatch); None for no libcuda at all.
-    python    any Python from 3.6 with NumPy. Where it has no onnx, a helper process in this Python computes.
+    python    any Python from 3.6 with NumPy. This process computes for it.
+    runtime   "trtexec" gives a stand-in for that program, and no Python module.
 
     Each fault is a dict. Its `kind` is one of:
       fail         the call fails and logs `message`, in which {node} and {op} are filled in
@@ -69,6 +71,7 @@ def target(folder, release="10.3", *, faults=(), device="A10", dla_cores=0, gpus
       times=N      only the first N times, counted across processes
     """
     name, capability, gib, integrated = DEVICES[device]
+    program = table.get("runtime") == "trtexec"
     settings = {
         "version": VERSIONS[release],
         "rtx": release.startswith("rtx"),
@@ -79,7 +82,7 @@ def target(folder, release="10.3", *, faults=(), device="A10", dla_cores=0, gpus
         "cuda": cuda,
         "faults": [check_fault(fault) for fault in faults],
         "python": sys.executable,
-        **surface(release),
+        **({"api": None, "lacks": []} if program else surface(release)),
     }
     compileall.compile_dir(HERE / "trtfake", quiet=2)  # targets start faster, even where writing bytecode is off
     text = json.dumps(settings)
@@ -90,8 +93,14 @@ def target(folder, release="10.3", *, faults=(), device="A10", dla_cores=0, gpus
     (home / "sitecustomize.py").write_text(
         f"import sys\nsys.path.append({str(HERE)!r})\nimport trtfake\ntrtfake.install({str(home)!r})\n"
     )
-    module = "tensorrt_rtx" if settings["rtx"] else "tensorrt"
-    (home / f"{module}.py").write_text("__import__('trtfake.module').module.fill(globals())\n")
+    (home / "server").write_text(server.address())
+    if program:
+        (home / "trtexec").write_text(f"#!{sys.executable}\nfrom trtfake.trtexec import main\nmain()\n")
+        (home / "trtexec").chmod(0o755)
+        table.setdefault("trtexec", str(home / "trtexec"))
+    else:
+        module = "tensorrt_rtx" if settings["rtx"] else "tensorrt"
+        (home / f"{module}.py").write_text("__import__('trtfake.module').module.fill(globals())\n")
     return {"python": sys.executable, **table, "env": {"PYTHONPATH": str(home), **table.get("env", {})}}
 
 
@@ -116,6 +125,7 @@ def events(table, kind=None):
 
     build: `start`, `options`, `workspace`, `profile`, `calibration`, `nodes` (precision by name), `dla_core`, `ok`
     load: `dla_core`.  run: `shapes`, `start`, once for each set of inputs.  misuse: `message`.
+    For trtexec also command: `arguments`.  input: `name`, and `exact` if the file had the tensor's size.
     """
     path = Path(table["env"]["PYTHONPATH"], "events.jsonl")
     found = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

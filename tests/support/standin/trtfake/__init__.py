@@ -20,6 +20,11 @@ def install(home):
                 raise OSError("libcuda.so.1: cannot open shared object file: No such file or directory")
             real_init(self, None)
             self._name = name
+        elif name == "libnvinfer.so.7":
+            from .settings import VERSION_NUMBER
+
+            real_init(self, None)
+            self.getInferLibVersion = lambda: VERSION_NUMBER
         else:
             real_init(self, None if load_plugin(name) else name, *args, **keywords)
 

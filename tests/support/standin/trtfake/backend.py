@@ -1,24 +1,31 @@
-"""Calls `compute`: in this process where it is the tests' own Python, and otherwise in a helper."""
+"""Calls `compute` in the process that made this stand-in, or in a helper where that cannot be reached."""
 
 import pickle
+import socket
 import subprocess
-import sys
+from functools import lru_cache
 from pathlib import Path
 
+from . import HOME
 from .settings import SETTINGS
 
-_helper = None
+
+@lru_cache(maxsize=1)
+def _streams():
+    try:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(Path(HOME, "server").read_text())
+        return connection.makefile("rb"), connection.makefile("wb")
+    except OSError:
+        command = [SETTINGS["python"], "-I", str(Path(__file__).with_name("compute.py"))]
+        helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return helper.stdout, helper.stdin
 
 
 def ask(function, *arguments):
-    global _helper
-    if sys.executable == SETTINGS["python"]:
-        from . import compute
-
-        return getattr(compute, function)(*arguments)
-    if _helper is None:
-        command = [SETTINGS["python"], "-I", str(Path(__file__).with_name("compute.py"))]
-        _helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    pickle.dump((function, arguments), _helper.stdin, protocol=4)
-    _helper.stdin.flush()
-    return pickle.load(_helper.stdout)
+    reader, writer = _streams()
+    pickle.dump((function, arguments), writer, protocol=4)
+    writer.flush()
+    reply = pickle.load(reader)
+    assert "bug" not in reply, "the stand-in broke: " + reply["bug"]
+    return reply

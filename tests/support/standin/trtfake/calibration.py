@@ -4,7 +4,7 @@ import struct
 
 from . import faults, gpu, plans
 from .callbacks import call, error, log
-from .settings import NUMBERS, RELEASE, record
+from .settings import RELEASE, VERSION_NUMBER, record
 from .types import byte_size
 
 _NO_SCALES = (
@@ -86,9 +86,10 @@ def _read(address, size):
 
 
 def _write_cache(calibrator, scales):
-    major, minor, patch = NUMBERS[:3]
-    digits = major * (10000 if major >= 10 else 1000) + minor * 100 + patch
-    lines = [f"TRT-{digits}-{calibrator._header}", *(f"{k}: {struct.pack('>f', v).hex()}" for k, v in scales.items())]
+    lines = [
+        f"TRT-{VERSION_NUMBER}-{calibrator._header}",
+        *(f"{k}: {struct.pack('>f', v).hex()}" for k, v in scales.items()),
+    ]
     buffer = bytearray("\n".join([*lines, ""]).encode())
     call(calibrator, "write_calibration_cache", memoryview(buffer))
     buffer[:] = bytes(len(buffer))  # the view is valid only during the call

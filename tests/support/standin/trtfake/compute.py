@@ -5,6 +5,7 @@ It runs in the tests' Python. Tensors come and go as (dtype, shape, bytes), and 
 
 import pickle
 import sys
+import traceback
 from functools import lru_cache
 
 import ml_dtypes
@@ -189,8 +190,16 @@ def _type(value):
     return [_name(tensor.elem_type), dims if tensor.HasField("shape") else None]
 
 
+def serve(reader, writer):
+    while reader.peek(1):
+        function, arguments = pickle.load(reader)
+        try:
+            reply = {"describe": describe, "run": run}[function](*arguments)
+        except Exception:
+            reply = {"bug": traceback.format_exc()}
+        writer.write(pickle.dumps(reply, protocol=4))
+        writer.flush()
+
+
 if __name__ == "__main__":
-    while sys.stdin.buffer.peek(1):
-        function, arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(globals()[function](*arguments), sys.stdout.buffer, protocol=4)
-        sys.stdout.buffer.flush()
+    serve(sys.stdin.buffer, sys.stdout.buffer)

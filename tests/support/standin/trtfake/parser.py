@@ -81,7 +81,7 @@ class OnnxParser(Bound):
         return self._parse(Path(model).read_bytes() if Path(model).is_file() else b"", model)
 
     def _parse(self, data, path):
-        graph = backend.ask("describe", data, str(Path(path).parent) if path else "", PLUGINS)
+        graph = backend.ask("describe", data, str(Path(path or "model").absolute().parent), PLUGINS)
         if "error" in graph:
             log("ERROR", f"Failed to parse ONNX model from file: {path}: {graph['error']}")
             if RELEASE >= (10, 0):  # older parsers may fail with no error on record
