@@ -11,6 +11,7 @@ from matrix.results.records import Node, Notice
 UNKNOWN = "unknown"
 RETOLD_WITHIN = 3  # TensorRT often words one fault in two or three errors, and only a later one shows its family
 PARSER_REPORT = 12  # errors; the most that the parser logs about one node, with room for the next few nodes
+_ALL = "Give all of TensorRT's output, from standard output and standard error."
 
 type Outcome = Literal["built", "failed", "crashed", "error"]
 
@@ -58,10 +59,15 @@ def _without_errors(scan: Scan, graph: Sequence[Node], trtexec: bool) -> Explana
     for line in (line for lines in scan.notice_lines.values() for line in lines):
         if any(rule.warning and fits(rule.error, line) for rule in rules().causes):
             return replace(_from_errors([Error.of(line)], graph), status="failed")
+    if scan.errors:
+        message = "The text holds errors that a build can survive, but does not show how this one ended."
+        return Explanation(
+            cause=UNKNOWN, status="error", message=message, evidence=(scan.errors[0].line,), next_step=_ALL
+        )
     if scan.logged or notices:
         return Explanation(notices=notices)
     message = "The text shows neither an error nor a finished build."
-    return Explanation(cause=UNKNOWN, status="error", message=message, next_step="Give all of TensorRT's output.")
+    return Explanation(cause=UNKNOWN, status="error", message=message, next_step=_ALL)
 
 
 def _silent_failure(scan: Scan) -> Explanation:

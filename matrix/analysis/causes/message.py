@@ -38,7 +38,7 @@ _LAYER_NAMES = (
     r"(?:of|for|but) layer:? (.+?) (?:obeys|is not|requires)",
     r"No supported formats for (.+?)\s*$",
     r"[Ll]ayer '(.+?)'",
-    r"\bI[A-Z]\w+Layer (\S+?):? ",
+    r"\bI[A-Z]\w+Layer (\S+): ",
     r"(?:node with name |node\. Name:|Node \()'?(.+?)[')]",
 )
 # Many messages start with the layer's name, or have it after another sentence.

@@ -22,7 +22,7 @@ _NOTABLE = rf"\n(?!(?:{_CHATTER})(?! (?:\[TRT\] )?Engine ))(.+)"
 _CRASH = (
     r"^(?:.*: line \d+: +\d+ |\[\d+\]\S* +(?:\d+ )?)?"  # a shell's report
     r"(?i:Segmentation fault|Abort(?:ed)?|Killed|Bus error|Illegal instruction|Floating point exception)(?:$| {2})"
-    r"|\(core dumped\)|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
+    r"|\(core dumped\)|dumped core$|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
     r"|^(?:free\(\): invalid|double free or corruption|corrupted size vs)"
 )
 # With no severity, these are errors for certain, and the words after them make a line worth trying against the rules.
@@ -152,11 +152,18 @@ class Scan:
 
 
 def _continues(error: Error) -> bool:
-    """The parser prints a node over many lines, and its reason on the line or two after the place in its source."""
+    """The parser prints a node over many lines, and its reason after the place in its source.
+
+    People also wrap long lines when they paste them.
+    """
     last = error.more[-1] if error.more else error.text
     if "--- Begin node ---" in error.text or re.search(r'(?:\d: |^)input: "', error.text):
         return "--- End node ---" not in last
-    return bool(re.search(r"In function \w+:$|^\[\d+\] Invalid Node - ", last))
+    message = " ".join([error.text, *error.more])
+    wrapped = (
+        error.role == "real" and len(error.more) < 4 and (last.endswith(":") or message.count("(") > message.count(")"))
+    )
+    return wrapped or bool(re.search(r"In function \w+:$|Invalid Node - .*$", last))
 
 
 def _role(text: str) -> Role:

@@ -13,7 +13,7 @@ MOST_LINES = 200_000  # of a table
 _HEADING = re.compile(r"Layer(?: Information|s): *(?=\n|\Z)")
 _LINE = re.compile(r"\n(.*)")
 _PLACED = re.compile(r"\[(Dla|Gpu)Layer\] (?:[A-Z_\d]+: )?(.+)")
-_KERNEL = re.compile(r"Tactic Name: (\S+) Tactic: (-?\w+)")
+_KERNEL = re.compile(r"Tactic Name: ([!-~]+ Tactic: [-0-9a-fx]+)")
 _SUMMARY = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w+),? ?(.*)")
 # "x[Float(1,3,8,8)]" up to 8.2 and "x (Half[1,3:8,8,8])" later.
 _TYPE = re.compile(r"(?:\[(\w+)\(([-\d,:]*)\)\]| \((\w+)\[([-\d,:]*)\]\))(?:, | (?=-> )|$)")
@@ -28,7 +28,7 @@ class LayerLog:
     def __init__(self) -> None:
         self._tables: dict[bool, list[str]] = {}  # the builder's under False, and --dumpLayerInfo's under True
         self._reading: bool | None = None
-        self._kernels: set[tuple[str, str]] = set()
+        self._kernels: set[str] = set()
         self._placed: list[tuple[str, str]] = []
 
     @classmethod
@@ -57,7 +57,7 @@ class LayerLog:
     def _read(self, block: str, position: int) -> int:
         """Takes lines up to the end of the table or the block, and says how far it got."""
         while self._reading is not None and (line := _LINE.match(block, position)):
-            text, table = line[1], self._tables[self._reading]
+            text, table = line[1].strip(" "), self._tables[self._reading]
             ends = text.startswith(("Bindings:", "I/O Tensors:", "&&&&")) or logtext.split_tag(text[:48])[0]
             if "Layer(" in text[:80] or text.startswith("Name: ") or (self._reading and text and not ends):
                 table.append(text)
@@ -148,10 +148,10 @@ def _integers(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"-?\d{1,18}", text)]
 
 
-def _name_kernels(table: list[Stated], kernels: set[tuple[str, str]]) -> None:
+def _name_kernels(table: list[Stated], kernels: set[str]) -> None:
     """Only the kernel library's tactics have names. Other runners count from 0, and so share ids with them."""
     names: dict[str | None, set[str]] = {}
-    for kernel, tactic in kernels:
+    for kernel, _, tactic in map(str.split, kernels):
         names.setdefault(tactic_id(tactic), set()).add(kernel)
     for layer in table:
         found = names.get(layer.tactic, ())

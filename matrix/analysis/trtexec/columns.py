@@ -81,7 +81,7 @@ def _models(engines: Sequence[Engine], layers: Sequence[list[Layer]]) -> list[st
         labels = [engines[index].label for index in family]
         words = zip(*(re.findall(r"[\W_]*[^\W_]+", label) for label in labels), strict=False)
         shared = "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
-        names |= dict.fromkeys(family, stated[family[0]] or shared or "model")
+        names |= dict.fromkeys(family, stated[family[0]] or shared or labels[0])
     return [names[index] for index in range(len(engines))]
 
 

@@ -1,8 +1,10 @@
 """A trtexec log as one record for each run in it, read in one pass."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
 from matrix.analysis import logtext
 from matrix.analysis.causes.diagnosis import Explanation, Outcome, diagnose
@@ -21,7 +23,7 @@ _FACT = re.compile(
     r"|=== Model Options)(?:: *| (?=[\d=a-z])|$)(.*)",
     re.MULTILINE,
 )
-_FIGURES = rf"{_NUMBER} +(?P<mean>{_NUMBER})(?: +(?P<median>{_NUMBER}))? +\d+\.\d"
+_FIGURES = r"\d+\.\d+ +(?P<mean>\d{1,12}\.\d+)(?: +(?P<median>\d{1,12}\.\d+))? +\d+\.\d"
 _ROWS = {
     "name first": rf"(?P<name>.*?\S) +{_FIGURES}",
     "name last": rf"{_FIGURES} +(?P<name>.+)",
@@ -33,7 +35,7 @@ _PARSER_FAILED = re.compile(r"(?i)Failed to parse|Parsing model failed|While par
 class TrtexecRun:
     """Values that the log does not state are None."""
 
-    number: int  # its place among logtext.runs
+    text: Path | None  # its own part of the log, where read_log was asked to keep that
     command: str | None
     flags: dict[str, str]  # without their dashes
     model: str | None  # the file name of the model, or of the engine that was loaded
@@ -56,16 +58,20 @@ class TrtexecRun:
     layer_times: dict[str, float]  # from --dumpProfile
 
 
-def read_log(path: Path | str) -> list[TrtexecRun]:
-    """`path` is a file, or the text itself. Empty where there is no sign of trtexec."""
+def read_log(log: Path | str, *, keep_in: Path | None = None) -> list[TrtexecRun]:
+    """`log` is a file, or the text itself. Empty where there is no sign of trtexec."""
     found = []
-    for number, blocks in enumerate(logtext.runs(path)):
+    for blocks in logtext.runs(log):
         facts, scan, layers = _Facts(), Scan(), LayerLog()
-        for block in blocks:
-            for reader in (facts, scan, layers):
-                reader.feed(block)
+        text = keep_in and keep_in / uuid4().hex
+        with text.open("wb") if text else nullcontext() as copy:
+            for block in blocks:
+                for reader in (facts, scan, layers):
+                    reader.feed(block)
+                if copy:
+                    copy.writelines([memoryview(block.encode())[1:], b"\n"])
         if scan.banner or facts.values.keys() - {"Total Activation Memory"}:
-            found.append(_run(number, facts, scan, layers))
+            found.append(_run(text, facts, scan, layers))
     return found
 
 
@@ -108,7 +114,7 @@ class _Facts:
         return float(found[1]) if found else None
 
 
-def _run(number: int, facts: _Facts, scan: Scan, layers: LayerLog) -> TrtexecRun:
+def _run(text: Path | None, facts: _Facts, scan: Scan, layers: LayerLog) -> TrtexecRun:
     values, banner = facts.values, scan.banner
     flags = command.read_flags(scan.command or "")
     loaded = flags.get("loadEngine") or values.get("Load engine")
@@ -121,7 +127,7 @@ def _run(number: int, facts: _Facts, scan: Scan, layers: LayerLog) -> TrtexecRun
     hardware = {"sms": values.get("SMs"), "gpu_memory": values.get("Device Global Memory")}
     version = values.get("TensorRT version") or values.get("TensorRT-RTX version")
     return TrtexecRun(
-        number=number,
+        text=text,
         command=scan.command or None,
         flags=flags,
         model=model and command.file_name(model),

@@ -15,7 +15,7 @@ from matrix.errors import UsageError
 
 # Words at the end of a file's name that say what it holds, and not which engine it is about.
 _ROLE = re.compile(
-    r"(?i)(?:(?:^|[._-])(?:json|log|txt|out|layers?|layer_?info|info|graph|profile|build|engine|plan|trt|trtexec|onnx))+$"
+    r"(?i)(?:(?:^|[._-])(?:json|logs?|txt|out|layers?|layer_?info|info|graph|profiles?|build|engine|plan|trt|trtexec|onnx))+$"
 )
 
 
@@ -32,12 +32,12 @@ class Engine:
     names: set[str] = field(default_factory=set)  # of its layers
 
 
-def gather(paths: Sequence[Path]) -> tuple[list[Engine], list[str]]:
+def gather(paths: Sequence[Path], scratch: Path) -> tuple[list[Engine], list[str]]:
     """The engines in the order given, and a note on each file that was left out."""
     paths = list({path.resolve(): path for path in paths}.values())
     kinds = {path: files.kind_of(path) for path in paths}
     labels = _labels(paths)
-    engines = [engine for path in paths if kinds[path] == "log" for engine in _runs(path, labels[path])]
+    engines = [engine for path in paths if kinds[path] == "log" for engine in _runs(path, labels[path], scratch)]
     documents = {path: files.read_json(path) for path in paths if kinds[path] == "json"}
     profiles = {path: times for path in documents if (times := files.profile_times(documents[path])) is not None}
     notes = []
@@ -70,8 +70,8 @@ def gather(paths: Sequence[Path]) -> tuple[list[Engine], list[str]]:
     return engines, notes
 
 
-def _runs(path: Path, label: str) -> list[Engine]:
-    runs = read_log(path)
+def _runs(path: Path, label: str, scratch: Path) -> list[Engine]:
+    runs = read_log(path, keep_in=scratch)
     if not runs:
         raise UsageError(
             f"{path} is not a trtexec log, layer file or profile. Leave it out; "
@@ -81,15 +81,15 @@ def _runs(path: Path, label: str) -> list[Engine]:
 
 
 def _owner(path: Path, flag: str, names: set[str], engines: list[Engine]) -> Engine | None:
-    """By the name in a log's command, then by a like name in the same folder, then by listing the same layers."""
+    """By the name in a log's command, or else in the same folder: by a like name, or by listing the same layers."""
     stem = _stem(path)
-    beside = [engine for engine in engines if engine.path.resolve().parent == path.resolve().parent]
+    beside = [engine for engine in engines if _home(engine.path) == _home(path)]
     # Every run that exports to one name overwrites the file, so it is the last one's.
     named = list({engine.path: engine for engine in engines if _exports(engine, flag, path)}.values())
     choices = [
         _nearest(named, path),
         [engine for engine in beside if _stem(engine.path) == stem],
-        [engine for engine in engines if _names(engine) == names],
+        [engine for engine in beside if _names(engine) == names],
         beside if not stem else [],
     ]
     for choice in choices:
@@ -122,12 +122,18 @@ def _stem(path: Path) -> str:
     return _ROLE.sub("", path.name)
 
 
+def _home(path: Path) -> Path:
+    """Folders such as logs/ and layers/ sort one machine's files by kind."""
+    folder = path.resolve().parent
+    return folder if _stem(folder) else folder.parent
+
+
 def _labels(paths: Sequence[Path]) -> dict[Path, str]:
     """A file's stem, after the folders that differ between the files if another folder has that stem too."""
     root = Path(os.path.commonpath([path.resolve().parent for path in paths]))
     folders: dict[str, set[Path]] = {}
     for path in paths:
-        folders.setdefault(_stem(path), set()).add(path.resolve().parent)
+        folders.setdefault(_stem(path), set()).add(_home(path))
     labels = {}
     for path in paths:
         parent, stem = path.resolve().parent, _stem(path)
