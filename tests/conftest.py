@@ -26,6 +26,17 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRTMATRIX_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(scope="session")
+def rtx():
+    """Gives the inventory table of a real TensorRT-RTX release, such as rtx("1.6.1.120"). It is installed once."""
+
+    def table(version):
+        cache = Path.home() / ".cache" / "trtmatrix-tests" / "rtx"
+        return {"packages": [f"tensorrt-rtx-cu13=={version}"], "env": {"TRTMATRIX_CACHE": str(cache)}}
+
+    return table
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs the real command in a temporary folder; `expect` is its exit status."""

@@ -91,6 +91,10 @@ def measure(
     if facts.status == "ok" and len(facts.outputs) not in (0, len(job.wire["cases"])):
         raise TargetError("The target's reply was refused: it has outputs for only some of the cases.")
     _hide_secrets(folders[-1], station.secrets)
+    if station.probe.runtime == "trtexec":
+        from matrix.dispatch.trtexec import completed
+
+        facts = completed(facts, folders[-1])
     (folders[-1] / _RECORD).write_bytes(codec.dump(facts))
     return Measured(task, facts, cache.contents(folders[-1]))
 

@@ -1,9 +1,9 @@
 """A model made ready for targets. Each part is made when it is first needed, once, and kept in the cache."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "model.onnx"
 _heavy = threading.Semaphore(2)  # a reference or a conversion may hold several copies of a model
+
+
+@functools.cache
+def reference_name() -> str:
+    from importlib.metadata import version  # much quicker than importing onnxruntime
+
+    return f"ONNX Runtime {version('onnxruntime')}"
 
 
 def read_facts(path: Path, cache: Cache) -> tuple[ModelFacts, Files]:
@@ -123,7 +130,7 @@ class PreparedModel:
 
             write_reference(self.spec.path, list(map(self.arrays, self.inputs())), folder)
 
-        return self._made(("reference", self.inputs_sha256(), version("onnxruntime")), make)["0.json"].path.parent
+        return self._made(("reference", self.inputs_sha256(), reference_name()), make)["0.json"].path.parent
 
     def converted(self, precision: Precision, keep: Mapping[str, str]) -> Files:
         """The model with these precisions written into its graph, or Unconvertible."""

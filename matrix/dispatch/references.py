@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 
 from matrix.dispatch.fleet import Fleet
 from matrix.dispatch.jobs import NotPossible
 from matrix.dispatch.judging import Reference, rounds_like_tf32
 from matrix.dispatch.measured import Measured
 from matrix.dispatch.plan import Task
+from matrix.dispatch.prepared import reference_name
 from matrix.errors import TargetError
 from matrix.spec.options import merge
 from matrix.spec.sweep import DEFAULT_VARIANT
@@ -18,12 +18,13 @@ def reference_for(measured: Measured, fleet: Fleet, measure: Callable[[Task], Me
     """Text where there is none, which says why."""
     model = measured.task.model
     if measured.facts.status != "ok" or not measured.facts.outputs:
-        return "the target gave no outputs" if fleet[measured.task.target].probe.runs else "the target has no GPU"
+        reason = measured.facts.message or "the target gave no outputs"
+        return reason if fleet[measured.task.target].probe.runs else "the target has no GPU"
     from matrix.model.reference import Expected, NoReference, read_reference
 
     if not (name := model.spec.reference):
         try:
-            return Reference(f"ONNX Runtime {version('onnxruntime')}", partial(read_reference, model.reference()))
+            return Reference(reference_name(), partial(read_reference, model.reference()))
         except NoReference as reason:
             return f"{reason}. Name a target as the model's `reference`."
     options = merge(fleet[name].spec, model.spec)

@@ -1,9 +1,9 @@
 """The main job: plan, dispatch, store and report."""
 
 import time
-from importlib.metadata import version
 from pathlib import Path
 
+from matrix import __version__
 from matrix.dispatch.progress import Progress
 from matrix.dispatch.session import session
 from matrix.results.records import Run
@@ -29,7 +29,7 @@ def run_sweep(resolved: Resolved, out: Path | None, progress: Progress) -> Store
             collector.salvage()
             interrupted = True
         run = Run(
-            tool_version=version("trtmatrix"),
+            tool_version=__version__,
             started_at=started_at,
             duration_s=round(time.monotonic() - started, 3),
             interrupted=interrupted,

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from matrix import __version__
 from matrix.analysis.trtexec.columns import Names, arrange
 from matrix.analysis.trtexec.pairing import gather
 from matrix.errors import UsageError
@@ -25,7 +25,7 @@ def import_files(paths: Sequence[Path], out: Path, names: Names) -> tuple[Stored
                     cell.key, layers, {"log.txt": engine.run.text} if engine.run and engine.run.text else {}
                 )
         run = Run(
-            tool_version=version("trtmatrix"),
+            tool_version=__version__,
             started_at=datetime.now(UTC).isoformat(timespec="seconds"),
             targets=tuple(targets),
             models=tuple(Model(name=name) for name in dict.fromkeys(each.cell.model for each in imported)),
