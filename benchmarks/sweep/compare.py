@@ -86,14 +86,13 @@ def build(folder, asked):
         for model in bench.models
         for index, python in enumerate(bench.pythons)
     ]
+    floors = [[python, FLOOR, *bench.models] for python in bench.pythons]
     ours, theirs, floor = race(
         asked.rounds,
         {
             "trtmatrix run, cold, with its report": lambda: bench.trtmatrix("built"),
             f"polygraphy convert, {CORES} at once": lambda: together(CORES, convert, POLYGRAPHY_USE_TENSORRT_RTX="1"),
-            "floor, a process for each release": lambda: together(
-                2, [[p, FLOOR, *bench.models] for p in bench.pythons]
-            ),
+            "floor, a process for each release": lambda: together(2, floors),
         },
     )
     print(f"{theirs / ours:.2f}x Polygraphy (goal: 2x); {ours / floor:.2f} times the floor")
@@ -143,18 +142,8 @@ def classic(folder, asked):
             [m, "--onnxrt", "--save-inputs", f"{m}.in.json", "--save-outputs", f"{m}.out.json"] for m in bench.models
         ]
         together(CORES, [[sys.executable, *POLYGRAPHY, "run", *words] for words in saves])
-        flags = [
-            "--trt",
-            "--fp16",
-            "--atol",
-            "0.1",
-            "--rtol",
-            "0.1",
-            "--pool-limit",
-            "workspace:4G",
-            "--tactic-sources",
-        ]
-        flags += ["cublas", "cublas_lt", "edge_mask_convolutions", "jit_convolutions"]
+        flags = ["--trt", "--fp16", "--atol", "0.1", "--rtol", "0.1", "--pool-limit", "workspace:4G"]
+        flags += ["--tactic-sources", "cublas", "cublas_lt", "edge_mask_convolutions", "jit_convolutions"]
         for model in bench.models:
             loads = ["--load-inputs", f"{model}.in.json", "--load-outputs", f"{model}.out.json"]
             call(asked.python, *POLYGRAPHY, "run", model, *loads, *flags)
