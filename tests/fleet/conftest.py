@@ -1,9 +1,14 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 from matrix.spec.inventory import TargetSpec
 from matrix.transport.routes import Routes
-from tests.support.lab_docker import Dockerd
+from tests.conftest import ROOT
+from tests.support.lab_docker import Dockerd, empty_root
 from tests.support.lab_jetson import ORIN, mounts, write
+from tests.support.lab_runs import Lab
 from tests.support.lab_slurm import Slurm
 from tests.support.lab_ssh import Sshd
 
@@ -24,9 +29,24 @@ def board(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def dockerd():
-    with Dockerd() as engine:
+def dockerd(tmp_path_factory):
+    python = (Path(sys.executable).parent / Path(sys.executable).readlink()).parent.parent
+    lend = {"/usr", ROOT, sys.prefix, python, python.resolve(), tmp_path_factory.getbasetemp()}
+    with Dockerd(lend=sorted(map(str, lend))) as engine:
         yield engine
+
+
+@pytest.fixture(scope="session")
+def python_image(dockerd, tmp_path_factory):
+    """An image that has this Python, and sees the tests' files."""
+    dockerd.add_image("lab/python", empty_root(tmp_path_factory.mktemp("image") / "root.tar"), "ENV LAB_LEND=1")
+    return "lab/python"
+
+
+@pytest.fixture
+def lab(tmp_path, sshd):
+    with Lab(tmp_path, sshd) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

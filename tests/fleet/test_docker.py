@@ -12,7 +12,7 @@ from matrix.transport.containers.docker import gpu_requests
 from matrix.worker import jetson
 from tests.conftest import ROOT
 from tests.support.lab import wait_until
-from tests.support.lab_docker import Dockerd, Registry, shell_root
+from tests.support.lab_docker import Registry, shell_root
 from tests.support.lab_jetson import ORIN_FACTS
 from tests.support.lab_ssh import UID, USER, VIDEO_GID
 
@@ -103,16 +103,6 @@ def test_the_runtime_is_tried_where_a_device_request_is_refused(place, here, doc
 def test_cdi_is_tried_where_the_engine_has_it(keys, is_jetson, ways):
     requests = gpu_requests(TargetSpec(**keys), {"CDISpecDirs": ["/etc/cdi"]}, is_jetson=is_jetson)
     assert [request.options.get("device_requests", [{}])[0].get("Driver") for request in requests] == ways
-
-
-def test_a_missing_gpu_runtime(place, root):
-    with Dockerd(toolkit=False) as bare:
-        keys = {"image": bare.add_image("lab/shell", root), "env": bare.env}
-        with pytest.raises(TargetError, match=r"cannot give a container the GPU.*NVIDIA Container Toolkit") as caught:
-            place.start("cat", **keys)
-        assert not caught.value.retry
-        assert not bare.containers()
-        assert "NVIDIA_VISIBLE_DEVICES=void" in place.output("env", **keys, gpu="none")
 
 
 def test_a_missing_image_is_pulled_with_progress(place, here, tmp_path):

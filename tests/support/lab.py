@@ -55,7 +55,7 @@ def processes_with(text):
         with contextlib.suppress(OSError):
             line = (folder / "cmdline").read_bytes()
             if int(folder.name) != os.getpid() and text.encode() in line + (folder / "environ").read_bytes():
-                found[int(folder.name)] = line.replace(b"\0", b" ").decode(errors="replace")[:200]
+                found[int(folder.name)] = line.replace(b"\0", b" ").decode(errors="replace")
     return found
 
 

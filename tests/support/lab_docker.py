@@ -24,7 +24,8 @@ fi
 # As JetPack 4's runtime lends a container the host's TensorRT, this one lends folders, such as Python's.
 _RUNTIME = r"""#!/bin/sh
 for word; do
-  [ "$last" = --bundle ] && grep -q LAB_LEND "$word/config.json" && sed -i 's|"mounts":\[|&{mounts}|' "$word/config.json"
+  spec=$word/config.json
+  [ "$last" = --bundle ] && grep -q LAB_LEND "$spec" && sed -i 's|"mounts":\[|&{mounts}|' "$spec"
   last=$word
 done
 exec {runc} "$@"
