@@ -14,6 +14,7 @@ from matrix.results.store import open_run
 KEPT_AS = {
     "clean": lambda line: line,
     "crlf": lambda line: f"{line}\r",
+    "padded": lambda line: f"{line}  ",
     "colour": lambda line: f"\x1b[1;32m{line}\x1b[0m",
     "github": lambda line: f"2027-01-05T20:00:00.1234567Z {line}",
     "jenkins": lambda line: f"[2027-01-05T20:00:00.123Z] {line}",

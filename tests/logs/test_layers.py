@@ -145,3 +145,15 @@ DOCUMENTS = st.recursive(
 def test_whatever_a_target_sends_can_be_stored(document):
     layers = read_layers(inspector=document, selector=document, times=document, graph=GRAPH)
     assert codec.load(list[Layer], codec.dump(layers)) == layers
+
+
+def test_the_compilers_conversions_count_as_reformats():
+    graph = [Node("q", "QuantizeLinear", ("x",), ("t",)), Node("conv", "Conv", ("t",), ("y",))]
+    entries = [
+        entry("__myl_MulMinMaxRounCast_myl0_0", "x", "t", "Float", "kgen", Metadata="[ONNX Layer: q]"),
+        entry("conv_myl0_1", "t", "u", "Int8", "correlation", Metadata="[ONNX Layer: conv]"),
+        entry("__myl_Tran_myl0_2", "u", "y", "Float", "kgen", Metadata=""),
+    ]
+    layers = read_layers(inspector=entries, graph=graph)
+    assert [layer.reformat for layer in layers] == [True, False, True]
+    assert precisions_used(layers) == {"int8": 1}

@@ -17,14 +17,16 @@ _CONTEXT = LINES_BEFORE * 400  # characters
 
 _BUILT = r"Engine (?:built|loaded|deserialized|generation completed) in|Finished engine building|export success"
 # Skips the bulk of a log, which is verbose and informative lines, without a step of Python for each.
-_CHATTER = rf"{logtext.OWN_STAMP} (?:\[TRT\] )?\[[VI]\]|\[TensorRT\] (?:VERBOSE|INFO):"
+_CHATTER = rf"(?:{logtext.OWN_STAMP} )?(?:\[TRT\] )?\[[VI]\]|\[TensorRT\] (?:VERBOSE|INFO):"
 _NOTABLE = rf"\n(?!(?:{_CHATTER})(?! (?:\[TRT\] )?Engine ))(.+)"
-_CRASH = (
-    r"^(?:.*: line \d+: +\d+ |\[\d+\]\S* +(?:\d+ )?)?"  # a shell's report
+_SHELL_REPORT = (
+    r"(?:\S+: line \d+: +\d+ |\[\d+\]\S* +(?:\d+ )?)?"
     r"(?i:Segmentation fault|Abort(?:ed)?|Killed|Bus error|Illegal instruction|Floating point exception)(?:$| {2})"
-    r"|\(core dumped\)|dumped core$|terminate called |Assertion `.*' failed\.|was killed by SIG|Fatal Python error"
-    r"|^(?:free\(\): invalid|double free or corruption|corrupted size vs)"
 )
+_LAST_WORDS = (
+    "(core dumped)", "dumped core", "terminate called ", ": Assertion `", "was killed by SIG", "Fatal Python error",
+    "free(): invalid", "double free or corruption", "corrupted size vs",
+)  # fmt: skip
 # With no severity, these are errors for certain, and the words after them make a line worth trying against the rules.
 _ERROR = r"Error Code \d+:|Error\[\d+\]|\) - \w+ Error in |^[\w.]*(?:Error|Exception)(?::|$)|^\[!\] |^what\(\):"
 _WORDS = (
@@ -61,6 +63,7 @@ class Scan:
         self.verdict: str | None = None  # trtexec's PASSED or FAILED
         self.built = self.crashed = self.logged = False
         self._roles: Counter[Role] = Counter()
+        self._floods: set[str] = set()  # the ends of errors that there was no more room for
         self._guesses = 0
         self._tail = ""
         self._open: Error | None = None  # the error that the next line may continue
@@ -90,10 +93,11 @@ class Scan:
         severity, text = logtext.split_tag(line)
         if severity:
             self.logged, self._open = True, None
-        if severity in (None, "info") and re.search(_BUILT, text):
+        if severity in (None, "info") and ("ngine" in text or "success" in text) and re.search(_BUILT, text):
             self.built, self._open = True, None
             self.survived, self.errors = (self.survived + self.errors)[-MOST_ERRORS:], []
             self._roles.clear()
+            self._floods.clear()
         elif severity == "warning":
             self._notice(line)
         elif severity == "error":
@@ -102,7 +106,7 @@ class Scan:
             self._untagged(line, block, start)
 
     def _untagged(self, line: str, block: str, start: int) -> None:
-        if re.search(_CRASH, line):
+        if _is_crash(line):
             self._error(line, line, block, start)
         elif self._open and len(self._open.more) < LINES_BEFORE and _continues(self._open):
             self._open.more.append(line)
@@ -125,11 +129,13 @@ class Scan:
         return not found[0].warning if found else fits(rules().aftermath, line)
 
     def _error(self, line: str, text: str, block: str, start: int) -> None:
-        self.crashed = self.crashed or bool(re.search(_CRASH, text))
+        self.crashed = self.crashed or _is_crash(text)
         self.error_count += 1
         self._notice(line)
         self._open = None
         if self._roles["real"] >= MOST_ERRORS or (self.errors and self.errors[-1].text == text):
+            return
+        if text[-60:] in self._floods:
             return
         role = _role(text)
         self._roles[role] += 1
@@ -139,6 +145,8 @@ class Scan:
             lines = before.rpartition("Chose Runner Type")[2].split("\n")[-LINES_BEFORE:]
             self._open = Error(line, text, role, [line[:LONGEST_LINE] for line in lines])
             self.errors.append(self._open)
+        elif len(self._floods) < MOST_GUESSES:
+            self._floods.add(text[-60:])
 
     def _notice(self, line: str) -> None:
         for rule in rules().notices:
@@ -149,6 +157,10 @@ class Scan:
                     if len(kept) < LINES_KEPT and line not in kept:
                         kept.append(line)
                     return
+
+
+def _is_crash(text: str) -> bool:
+    return any(words in text for words in _LAST_WORDS) or bool(re.match(_SHELL_REPORT, text))
 
 
 def _continues(error: Error) -> bool:
@@ -172,4 +184,4 @@ def _role(text: str) -> Role:
         return "harmless"
     if fits(known.aftermath, text) or re.search(r'(?:\d: |^)(?:input|output): "|^terminate called after', text):
         return "aftermath"
-    return "secondary" if fits(known.secondary, text) or re.search(_CRASH, text) else "real"
+    return "secondary" if fits(known.secondary, text) or _is_crash(text) else "real"

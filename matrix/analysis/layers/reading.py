@@ -44,6 +44,7 @@ def read_layers(
         _fill(stated, other)
     # A profiler adds up the layers that share a name.
     repeats = Counter(layer.name for layer in stated)
+    ops = {node.name: node.op for node in graph}
     return [
         Layer(
             name=layer.name,
@@ -53,7 +54,7 @@ def read_layers(
             tactic=None if _opaque(layer) and layer.tactic == tactic_id(0) else layer.tactic,
             kernel=None if layer.kernel == _PLACEHOLDER_KERNEL else layer.kernel,
             device=_device(layer),
-            reformat=_reformat(layer),
+            reformat=_reformat(layer) or _only_converts(layer, nodes, ops),
             inputs=layer.inputs,
             outputs=layer.outputs,
             time_ms=known_times[layer.name] / repeats[layer.name] if layer.name in known_times else None,
@@ -135,3 +136,12 @@ def _reformat(layer: Stated) -> bool:
     if layer.kind == "Reformat" or _COPY.search(layer.name):
         return True
     return layer.kind in (None, "Scale", "NoOp") and bool(_QUANTIZE.fullmatch(layer.name))
+
+
+def _only_converts(layer: Stated, nodes: tuple[str, ...], ops: dict[str, str]) -> bool:
+    """The graph compiler's own transposes, and its kernels for nothing but Q or DQ nodes."""
+    if layer.kind != "kgen":
+        return False
+    if not nodes:
+        return layer.name.startswith("__myl_Tran_")
+    return all(_QUANTIZE.fullmatch(ops.get(node, node)) for node in nodes)

@@ -27,6 +27,8 @@ def format_in(phrase: str) -> str | None:
     text = phrase.lower().strip()
     if not text or text in _DTYPES or text.startswith(("n/a", "unknown")):
         return None
+    if text.startswith("(transposed)"):
+        return "transposed"
     if "dla" in text:
         return phrase
     if (wide := re.match(r"(?:\(\S+\) )?(\S+) wide channel vectorized row major", text)) and wide[1] in _WIDTHS:

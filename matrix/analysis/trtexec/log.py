@@ -28,6 +28,7 @@ _ROWS = {
     "name first": rf"(?P<name>.*?\S) +{_FIGURES}",
     "name last": rf"{_FIGURES} +(?P<name>.+)",
 }  # up to 8.5, and later
+_TABLE = re.compile(r"\[I\] (?:GPU Compute\s*$|=== Profile \()", re.MULTILINE)
 _PARSER_FAILED = re.compile(r"(?i)Failed to parse|Parsing model failed|While parsing node|Could not parse|In node \d")
 
 
@@ -83,11 +84,9 @@ class _Facts:
 
     def feed(self, block: str) -> None:
         self.values.update((name, value.strip()) for name, value in _FACT.findall(block))
-        starts = [0] if self.table else [block.find(text) for text in ("[I] GPU Compute\n", "[I] === Profile (")]
-        if block.endswith("[I] GPU Compute"):
-            starts.append(len(block) - len("[I] GPU Compute"))
-        if found := [start for start in starts if start >= 0]:
-            for line in block[min(found) :].split("\n"):
+        heading = None if self.table else _TABLE.search(block)
+        if self.table or heading:
+            for line in block[heading.start() if heading else 0 :].split("\n"):
                 if "[I]" in line:
                     self._table_line(line.partition("[I]")[2].strip())
 
