@@ -44,7 +44,9 @@ def handshake(target: TargetSpec, read: Callable[[int], bytes], write: Callable[
     code, digest = worker_code()
     nonce = os.urandom(8).hex()
     bootstrap = f"exec({(_WORKER / 'bootstrap.py').read_text(encoding='utf-8')!a})"
-    lines = [*(f"{name}={value}" for name, value in target.env.items()), "", bootstrap, f"{nonce} {digest} {len(code)}"]
+    # A container's cache has been found on its host, where ~ means something else, and is set already.
+    env = {name: value for name, value in target.env.items() if not (target.image and name == "TRTMATRIX_CACHE")}
+    lines = [*(f"{name}={value}" for name, value in env.items()), "", bootstrap, f"{nonce} {digest} {len(code)}"]
     write("".join(f"{line}\n" for line in lines).encode())
     heard = b""
     while f"\n{nonce} have\n".encode() not in heard:
