@@ -87,6 +87,11 @@ def test_errors_before_a_finished_build_are_not_the_cause():
     ("line", "cause", "nodes"),
     [
         ("In node 2 (name: det, operator: Det): UNSUPPORTED_NODE: false", "unsupported-op", ("det",)),
+        (
+            "In node 2 (name: det, operator: Foo): INTERNAL_ERROR: Op type Foo is not supported in TensorRT-RTX.",
+            "unsupported-op",
+            ("det",),
+        ),
         ("The runner was killed by SIGSEGV (Segmentation fault)", "unknown", ()),
         ("The runner was killed by SIGKILL (Killed), most likely for want of memory", "out-of-memory", ()),
         ("cuMemAlloc failed: CUDA_ERROR_OUT_OF_MEMORY", "out-of-memory", ()),
@@ -102,6 +107,13 @@ def test_errors_before_a_finished_build_are_not_the_cause():
 def test_the_workers_own_lines(line, cause, nodes):
     found = explain(f"[trtmatrix] [E] {line}\n", failed=True, graph=GRAPH)
     assert (found.cause, found.nodes) == (cause, nodes)
+
+
+def test_the_workers_last_word_does_not_hide_an_error_from_cleaning_up():
+    cleanup = (
+        f"{AT}[TRT] [E] 1: [cudaResources.cpp::~ScopedCudaEvent::24] Error Code 1: Cuda Runtime (misaligned address)"
+    )
+    assert explain(f"{cleanup}\n[trtmatrix] [E] The builder gave no engine\n", failed=True).cause == "cuda-error"
 
 
 def test_the_graph_resolves_names():
@@ -168,3 +180,10 @@ def test_the_command(cli, tmp_path):
     assert "\x1b" not in cli("explain", "-", stdin=error("\x1b]0;title\x07"), expect=1).stdout
     assert "No such file" in cli("explain", "absent.log", expect=2).stderr
     assert "empty" in cli("explain", "-", stdin="", expect=2).stderr
+
+
+def test_a_builds_notices_outlast_the_runs_after_it():
+    log = (
+        RUNNING + warning("TensorRT was linked against cuDNN 8.6.0 but loaded cuDNN 8.4.1") + PASSED + RUNNING + PASSED
+    )
+    assert [notice.kind for notice in explain(log, failed=False).notices] == ["library-version"]

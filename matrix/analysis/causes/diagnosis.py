@@ -85,7 +85,7 @@ def _from_errors(errors: list[Error], graph: Sequence[Node]) -> Explanation:
     place = errors.index(first)
     message, nodes = describe(first, errors[max(place - 4, 0) : place + PARSER_REPORT], graph)
     cause = rule.cause if rule else UNKNOWN
-    lines = [line for error in (first, decider) for line in (error.line, *error.more[:2])]
+    lines = [" ".join([error.line, *error.more[:4]]) for error in (first, decider)]
     return Explanation(
         cause=cause,
         message=message,

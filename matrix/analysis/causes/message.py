@@ -14,6 +14,7 @@ _WRAPPING = (
     (r"^onnxruntime:[^\]]*\] (?:\[[^\]]*\] )?|^what\(\): +|^\[Torch-TensorRT[^\]]*\] - ", ""),
     (r"^.*?Error Code \d+: (?:Internal Error|API Usage Error) \((.*?)\)?$", r"\1"),
     (r"^.*?Error Code \d+: ([\w ]+?) \((.*?)\)?$", r"\1: \2"),
+    (r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", ""),
     (r"^(?:Error\[\d+\]|\d+): ", ""),
     (r"^.*? In function \w+: (?:\[\d+\] )?", ""),
     (r"^.*?In node -?\d+ (?:\(name: .*?, operator: \w*\)|(?:with name: .*? )?\(\w+\)): (?:[A-Z_]+: )?", ""),
