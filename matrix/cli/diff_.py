@@ -11,7 +11,7 @@ from matrix.cli.exports import Csv, Junit, Markdown, check_exports, write_export
 
 def command(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The baseline run, or the one run that has both targets.")],
-    new: Annotated[Path | None, typer.Argument(metavar="[NEW]", help="The run to check.")] = None,
+    new: Annotated[Path | None, typer.Argument(metavar="NEW", help="The run to check.")] = None,
     base: Annotated[str | None, typer.Option("--base", metavar="TARGET", help="The baseline target.")] = None,
     target: Annotated[str | None, typer.Option("--new", metavar="TARGET", help="The target to check.")] = None,
     latency_margin: Annotated[float, typer.Option(min=0, metavar="PERCENT", help="Latency may grow by this much.")] = 5,
@@ -41,8 +41,6 @@ def command(
         raise UsageError("--base and --new go together. Name the baseline target and the target to check.")
     if new is None and base == target:
         raise UsageError("There is nothing to compare. Name a second run, or two targets with --base and --new.")
-    if not all(margin >= 0 for margin in (latency_margin, size_margin, error_margin)):
-        raise UsageError("A margin is not a number. Give a percentage, such as 10.")
     runs = [open_run(path) for path in (old, new) if path]
     check_exports(out, junit, markdown, csv)
     margins = Margins(latency=latency_margin, size=size_margin, error=error_margin)

@@ -1,6 +1,7 @@
 """The report as one HTML file."""
 
 import base64
+import gc
 import hashlib
 import math
 from collections.abc import Sequence
@@ -25,10 +26,19 @@ _STYLES = ("page", "summary", "tables", "panel")
 
 def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None, *, all_layers: bool = False) -> None:
     """`runs` are oldest first. A `diff` of them leads the page. A page has room for only so many layers by default."""
+    collecting = gc.isenabled()
+    gc.disable()  # a large page is millions of objects without cycles, and searching them took a third of the time
+    try:
+        write_text(path, _page(runs, path, diff, math.inf if all_layers else LAYER_BYTES))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _page(runs: Sequence[StoredRun], path: Path, diff: Diff | None, layer_bytes: float) -> str:
     grid, run = Grid(runs), history.latest(runs)
-    files = {entry.id: attachments.file_sizes(attachments.folder_of(entry)) for entry in grid.entries}
-    sizes = {anchor: own.get(attachments.LAYERS, 0) for anchor, own in files.items()}
-    engines = read_engines(grid, sizes, math.inf if all_layers else LAYER_BYTES)
+    files = {entry.id: attachments.files_of(entry) for entry in grid.entries}
+    engines = read_engines(grid, files, layer_bytes)
     changed = diff or _since_the_run_before(runs)
     script = _joined("scripts", _SCRIPTS, "js")
     environment = Environment(
@@ -37,9 +47,9 @@ def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        optimized=False,
+        optimized=False,  # optimizing costs more than it saves in one rendering
     )
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         headline=(changes.headline(diff) if diff else wording.headline(run)).partition(": " if diff else ", "),
         exit_status=(diff or run).exit_status,
         about=_about(runs),
@@ -60,7 +70,6 @@ def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_text(path, page)
 
 
 def _joined(folder: str, names: Sequence[str], suffix: str) -> str:

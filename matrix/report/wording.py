@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from matrix.analysis.comparison.factors import runtime_name
 from matrix.analysis.comparison.groups import Group, Row
@@ -86,6 +87,7 @@ def spread(cell: Cell) -> str:
     return "" if low is None or high is None else f"{milliseconds(low).removesuffix(' ms')} to {milliseconds(high)}"
 
 
+@lru_cache(maxsize=256)
 def moment(stamp: str) -> str:
     """ISO 8601 to the minute."""
     return re.sub(r"(?:Z|\+00:00)$", " UTC", re.sub(r"T(\d\d:\d\d):[\d.]+", r" \1", one_line(stamp, 40)))

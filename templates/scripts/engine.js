@@ -35,7 +35,7 @@ function layerTable(layers, label) {
 
 function engineSections({ engine, layersCommand, findings = [] }) {
   if (layersCommand) {
-    return section("Engine", hint("This page has no room for every engine. This writes one that has this model's:"), commandBox(layersCommand));
+    return section("Engine", hint("This page has no room for every engine. In the page's folder, this writes one that has this model's:"), commandBox(layersCommand));
   }
   if (!engine) return null;
   const quantized = ["int8", "fp8", "int4", "fp4"].some((kind) => kind in engine.shares);

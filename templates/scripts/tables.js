@@ -30,7 +30,7 @@ async function compareLine(name, line, row) {
     if (name === "environment") box.classList.toggle("changed", Boolean(differs));
     $(".versus", box)?.remove();
     if (note) $("a", box).append(h(`small.versus.${tone ?? "plain"}`, null, note));
-    if (name === "tactics" && row.cells[place]) $("a", box).hash = link ?? row.cells[place].id;
+    if (name === "tactics") $("a", box)?.setAttribute("href", link ?? linkTo([row.cells[place]]));
     return differs;
   });
 }
@@ -86,7 +86,7 @@ function filter() {
 
 /** Each table is one stop for Tab, and arrow keys move within it. */
 function makeTabStop(element, link) {
-  for (const other of $$("tbody a:not([tabindex='-1'])", element)) other.tabIndex = -1;
+  for (const other of $$("a:not([tabindex='-1'])", element)) other.tabIndex = -1;
   if (link) link.tabIndex = 0;
 }
 

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from matrix.report import wording
 from matrix.report.page.grid import Entry
 from matrix.results.records import SUCCESSES
+from matrix.results.store import cell_folder
 
 LOG = "log.txt"
 LAYERS = "layers.json"
@@ -15,17 +17,19 @@ _TROUBLED_BYTES = 48_000
 _CALM_BYTES = 12_000
 
 
-def folder_of(entry: Entry) -> Path:
-    return entry.column.stored.log_file(entry.cell).parent
+class Files(NamedTuple):
+    folder: Path
+    sizes: dict[str, int]  # by name
 
 
-def file_sizes(folder: Path) -> dict[str, int]:
+def files_of(entry: Entry) -> Files:
     """Links are left out: one in a run from elsewhere would put a local file on a page that gets published."""
+    folder = entry.column.stored.folder / cell_folder(entry.cell.key)
     try:
         with os.scandir(folder) as found:
-            return {file.name: file.stat().st_size for file in found if file.is_file(follow_symlinks=False)}
+            return Files(folder, {f.name: f.stat().st_size for f in found if f.is_file(follow_symlinks=False)})
     except OSError:
-        return {}
+        return Files(folder, {})
 
 
 def log_rooms(entries: Sequence[Entry]) -> list[int]:

@@ -5,6 +5,7 @@ import os
 import shlex
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +50,14 @@ def index(grid: Grid, engines: Mapping[str, Engine], margins: Margins) -> str:
     return _in_script(codec.dump({"columns": columns, "rows": rows}))
 
 
-def details(grid: Grid, engines: Mapping[str, Engine], files: Mapping[str, dict[str, int]], page: Path) -> list[str]:
+def details(grid: Grid, engines: Mapping[str, Engine], files: Mapping[str, attachments.Files], page: Path) -> list[str]:
     """For each model, JSON, or else JSON deflated and in base64."""
     routes = {column: _route(page, column.stored.folder) for column in grid.columns}
     models: dict[str, dict[str, Any]] = {}
     for entry, room in zip(grid.entries, attachments.log_rooms(grid.entries), strict=True):
         described = describe(entry, grid.histories[entry.cell.key])
-        if sizes := files[entry.id]:
-            folder = attachments.folder_of(entry)
+        folder, sizes = files[entry.id]
+        if sizes:
             described["folder"] = [*routes[entry.column], *folder.parts[-2:]]
             described["files"] = sorted(sizes)
             if size := sizes.get(attachments.LOG):
@@ -64,15 +65,18 @@ def details(grid: Grid, engines: Mapping[str, Engine], files: Mapping[str, dict[
         if entry.id in engines:
             described["engine"] = engines[entry.id].described()
         elif attachments.LAYERS in sizes:
-            run, model = "/".join(routes[entry.column]) or ".", entry.cell.model
-            described["layersCommand"] = shlex.join(
-                ["trtmatrix", "report", run, f"--model={model}", "-o", f"{slug(model)}.html"]
-            )
+            described["layersCommand"] = _layers_command(routes[entry.column], entry.cell.model)
         models.setdefault(entry.cell.model, {})[entry.id] = described
     documents = [codec.dump(cells) for cells in models.values()]
     if sum(map(len, documents)) <= _PLAIN_BYTES:
         return [_in_script(document) for document in documents]
-    return [base64.b64encode(zlib.compress(document, 3)).decode() for document in documents]
+    return [base64.b64encode(zlib.compress(document, 2)).decode() for document in documents]
+
+
+@lru_cache(maxsize=64)
+def _layers_command(route: tuple[str, ...], model: str) -> str:
+    """For the page's folder."""
+    return shlex.join(["trtmatrix", "report", "/".join((".", *route)), f"--model={model}", "-o", f"{slug(model)}.html"])
 
 
 def _route(page: Path, folder: Path) -> tuple[str, ...]:

@@ -1,15 +1,14 @@
 """The engines that the page has room for."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from matrix.analysis.layers import breakdown, computes, row_keys
+from matrix.report.page.attachments import LAYERS, Files
 from matrix.report.page.grid import Entry, Grid
 from matrix.results.records import SUCCESSES, Layer, Node
-from matrix.results.store import StoredRun
 
-LAYER_BYTES = 20 << 20  # of layers.json, which is about 45,000 layers
+LAYER_BYTES = 16 << 20  # of layers.json, which is about 30,000 layers
 
 
 class Engine(NamedTuple):
@@ -37,21 +36,17 @@ class Engine(NamedTuple):
         }
 
 
-def read_engines(grid: Grid, sizes: dict[str, int], room: float) -> dict[str, Engine]:
-    """By anchor. `sizes` has the bytes of each layer file."""
-    runs = {id(stored): stored for stored in grid.runs}
-
-    @cache
-    def graph(run: int, model: str) -> list[Node]:
-        return runs[run].graph(model)
-
+def read_engines(grid: Grid, files: Mapping[str, Files], room: float) -> dict[str, Engine]:
+    """By anchor, for as many layer files as fit in `room` bytes."""
     engines = {}
+    graphs: dict[tuple[str, str], list[Node]] = {}
     for entry in _most_wanted_first(grid):
-        if 0 < (size := sizes.get(entry.id, 0)) <= room:
+        stored, model = entry.column.stored, entry.cell.model
+        if 0 < (size := files[entry.id].sizes.get(LAYERS, 0)) <= room and (layers := stored.layers(entry.cell)):
             room -= size
-            stored: StoredRun = entry.column.stored
-            if layers := stored.layers(entry.cell):
-                engines[entry.id] = Engine(layers, row_keys(layers, graph(id(stored), entry.cell.model)))
+            if (key := (entry.column.run, model)) not in graphs:
+                graphs[key] = stored.graph(model)
+            engines[entry.id] = Engine(layers, row_keys(layers, graphs[key]))
     return engines
 
 

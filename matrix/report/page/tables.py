@@ -15,8 +15,6 @@ from matrix.results.records import SUCCESSES, Cell
 _ROWS_IN_A_PART = 40  # the browser lays out only the parts that are in view
 _LONGEST_TRAIL = 10
 
-type _Entries = Sequence[Entry | None]
-
 
 class Box(NamedTuple):
     """What a table shows of a cell."""
@@ -45,22 +43,27 @@ class Table(NamedTuple):
 
 
 def tables(grid: Grid, engines: Mapping[str, Engine]) -> list[Table]:
-    def table(anchor: str, title: str, hints: tuple[str, str], box: Callable[[Entry, _Entries], Box]) -> Table:
-        lines = [_line(row, [entry and box(entry, own) for entry in own]) for row, own in grid.rows.items()]
+    def table(anchor: str, title: str, hints: tuple[str, str], box: Callable[[Entry], Box]) -> Table:
+        lines = [_line(row, [entry and box(entry) for entry in own]) for row, own in grid.rows.items()]
         if not any(each and each.tone != "none" for line in lines for each in line.boxes):
             return Table(anchor, title, hints[1], [])
         starts = range(0, len(lines), _ROWS_IN_A_PART)
         return Table(anchor, title, hints[0], [lines[start : start + _ROWS_IN_A_PART] for start in starts])
 
+    # The control is usually a CPU, on whose scale every GPU would look alike.
+    slowest = {
+        row: max((each.cell.latency_ms or 0 for each in own if each and not each.column.is_control), default=0) or 1
+        for row, own in grid.rows.items()
+    }
     status = "Open a cell for its errors, layers and log.", "No cell ran."
     accuracy = "Relative L2 error of the output nearest its limit.", "No cell was compared with a reference."
     tactics = "Layers by precision, and the slowest layer's kernel or tactic.", "No target described its engines."
     latency = "Median GPU time, with the spread of the samples.", "No cell was timed."
     return [
-        table("status", "Build status", status, lambda entry, _: _status(entry, grid.histories[entry.cell.key])),
-        table("accuracy", "Accuracy", accuracy, lambda entry, _: _accuracy(entry)),
-        table("tactics", "Tactics", tactics, lambda entry, _: _tactics(entry, engines.get(entry.id))),
-        table("latency", "Latency", latency, _latency),
+        table("status", "Build status", status, lambda entry: _status(entry, grid.histories[entry.cell.key])),
+        table("accuracy", "Accuracy", accuracy, _accuracy),
+        table("tactics", "Tactics", tactics, lambda entry: _tactics(entry, engines.get(entry.id))),
+        table("latency", "Latency", latency, lambda entry: _latency(entry, slowest[Row.of(entry.cell)])),
     ]
 
 
@@ -131,13 +134,10 @@ def _tactics(entry: Entry, engine: Engine | None) -> Box:
     return Box(entry.id, "figure", wording.plural(count, "layer"), one_line(note, 90), bar, code, marks)
 
 
-def _latency(entry: Entry, row: _Entries) -> Box:
+def _latency(entry: Entry, slowest: float) -> Box:
     cell = entry.cell
     if cell.latency_ms is None:
         return _nothing(entry, "not timed")
-    # The control is usually a CPU, on whose scale every GPU would look alike.
-    peers = (each for each in row if each and each.column.is_control == entry.column.is_control)
-    slowest = max(each.cell.latency_ms or 0 for each in peers) or 1
     bar = [] if entry.column.is_control else [("time", round(100 * cell.latency_ms / slowest))]
     marks = _marks(cell, "throttled", "shared", "cached", "replayed") + ["wrong answers"] * (cell.status == "mismatch")
     return Box(entry.id, "figure", wording.milliseconds(cell.latency_ms), wording.spread(cell), bar, marks=marks)

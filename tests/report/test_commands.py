@@ -1,0 +1,73 @@
+"""`report` and `diff`, as a user runs them."""
+
+import json
+
+import pytest
+
+from tests.report.synthetic import cell, run, store
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for name, status in (("good", "pass"), ("bad", "failed"), ("blind", "built"), ("lost", "error")):
+        store(tmp_path / name, run(cell(status), cell(model="other")))
+    return tmp_path
+
+
+@pytest.mark.parametrize(("name", "status"), [("good", 0), ("bad", 1), ("lost", 3)])
+def test_report_exits_as_the_run_did(cli, runs, name, status):
+    assert f"Report: {name}/report.html" in cli("report", name, expect=status).stdout
+    assert (runs / name / "report.html").is_file()
+
+
+def test_report_of_several_runs_goes_by_their_dates(cli, lab, healthy_lab, tmp_path):
+    exports = "--junit", "out/j.xml", "--markdown", "out/m.md", "--csv", "out/c.csv"
+    told = json.loads(cli("report", lab.folder, healthy_lab.folder / "run.json", *exports, "--json", expect=1).stdout)
+    assert told["counts"]["pass"] == 19
+    assert told["problems"][0]["cause"] == "no-implementation"
+    assert 'title="last-night: pass"' in (tmp_path / "report.html").read_text()
+    assert len((tmp_path / "out/c.csv").read_text().splitlines()) == 1 + 2 * 24
+    assert 'failures="2"' in (tmp_path / "out/j.xml").read_text()
+
+
+def test_report_of_one_model(cli, runs):
+    assert "1 cell passed" in cli("report", "bad", "--model", "oth*", "-o", "part.html").stdout
+    assert not (runs / "bad/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "told"),
+    [("good", "bad", 1, "pass -> failed"), ("bad", "blind", 0, "1 fixed"), ("good", "blind", 3, "no longer checked")],
+)
+def test_diff_exits(cli, runs, old, new, status, told):
+    assert told in cli("diff", old, new, expect=status).stdout
+
+
+def test_diff_within_a_run(cli, lab, tmp_path):
+    arguments = "--base", "orin-jp51", "--new", "orin-jp60", "-o", "diff.html", "--markdown", "diff.md", "--json"
+    told = json.loads(cli("diff", lab.folder, *arguments, expect=1).stdout)
+    assert [told["pairs"][0][field] for field in ("model", "precision", "verdict")] == ["detector", "int8", "regressed"]
+    assert {"base": "orin-jp51", "target": "orin-jp60", "fact": "jetpack", "old": "5.1.3", "new": "6.0"} in told[
+        "environment"
+    ]
+    page = (tmp_path / "diff.html").read_text()
+    assert "The check failed</h1>" in page
+    assert '<select id="baseline"><option value="2">orin-jp51' in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("report nowhere", "nowhere: No such file"),
+        ("report good -o good/run.json", "the name of a run's results"),
+        ("report good --junit x --csv x", "named for two outputs"),
+        ("report good --model net", "Name another file with -o"),
+        ("report good --model nett -o x.html", "Choose from: net, other"),
+        ("diff good", "Name a second run"),
+        ("diff good --base gpu", "--base and --new go together"),
+        ("diff good --base gpu --new tpu", "no target 'tpu'"),
+        ("diff good bad --latency-margin nan", "Invalid value for '--latency-margin'"),
+    ],
+)
+def test_bad_usage(cli, runs, arguments, told):
+    assert told in cli(*arguments.split(), expect=2).stderr
