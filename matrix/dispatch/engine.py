@@ -72,7 +72,7 @@ class Engine:
         job, key = self._job(task)
         model, spec = task.model, task.model.spec
         # A function or another target can change with no trace in this key, so those verdicts are made anew.
-        lasting = not (spec.reference or self.settings.arrays or (spec.metric and spec.metric.file))
+        lasting = not (task.fresh or spec.reference or self.settings.arrays or (spec.metric and spec.metric.file))
         verdict_key = digest(key, code_digest(), model.sha256, model.plan, spec.tolerances, spec.metric)
         if lasting and self.settings.cache and (files := self.cache.get("results", verdict_key)):
             cell = codec.load(Cell, files.pop("cell.json").path.read_bytes())
@@ -118,12 +118,14 @@ class Engine:
 
     def _measure(self, task: Task, job: Job, key: str) -> Measured:
         """Once, however many cells need it."""
+        if task.fresh:
+            return self._recall_or_measure(task, job, key)
         return replace(self._once(key, lambda: self._recall_or_measure(task, job, key)), task=task)
 
     def _recall_or_measure(self, task: Task, job: Job, key: str) -> Measured:
         settings, cache, station = self.settings, self.cache, self.fleet[task.target]
         replayed_key = digest(key, "replayed")
-        for name in [key, *[replayed_key] * settings.timing_cache] * settings.cache:
+        for name in [key, *[replayed_key] * settings.timing_cache] * (settings.cache and not task.fresh):
             if measured := measuring.recall(task, name, cache):
                 return measured
         tactics_key = digest("timing cache", station.fingerprint(), task.key, task.options.given())
@@ -138,7 +140,7 @@ class Engine:
             shutil.copyfile(path, (folder := cache.scratch()) / path.name)
             cache.put("results", tactics_key, folder)
         # An unconfirmed failure is good enough to search by, but not to be shown as a cell's result.
-        if not measured.cacheable or not (settings.confirm or measured.facts.status == "ok"):
+        if not measured.cacheable or not (settings.confirm or task.fresh or measured.facts.status == "ok"):
             return measured
         return measuring.keep(measured, replayed_key if measured.facts.replayed_tactics else key, cache)
 

@@ -86,7 +86,7 @@ def measure(
     # Several builds of a large model at once could exhaust the host's memory, and be blamed for it.
     large = sum(blob.size for name, blob in job.files.items() if name.startswith("model/")) > _ALONE_FROM_BYTES
     with _one_large_build.setdefault(station.spec.ssh, threading.Lock()) if large else nullcontext():
-        reply = station.ask("job", listener, job.files, new_folder, job=job.wire | extras)
+        reply = station.ask("job", listener, job.files, new_folder, fresh=task.fresh, job=job.wire | extras)
     facts = checked(Measurement, reply | {"measured_at": now()})
     if facts.status == "ok" and len(facts.outputs) not in (0, len(job.wire["cases"])):
         raise TargetError("The target's reply was refused: it has outputs for only some of the cases.")

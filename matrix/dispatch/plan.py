@@ -27,6 +27,7 @@ class Task:
     target: str
     options: Options  # the target's, the model's and the variant's together
     built_by: "Task | None" = None  # the task whose engine it loads
+    fresh: bool = False  # run it anew, in a runner that has served no other cell
 
     @property
     def key(self) -> CellKey:

@@ -34,8 +34,10 @@ class Station:
         self._probe: Future[Probe] = Future()
         self._idle: queue.LifoQueue[Connection | None] = queue.LifoQueue()  # None is one to be opened again
         self._open: list[Connection] = []
+        self._used: set[Connection] = set()
         self._closing = threading.Event()
         self._down: TargetError | None = None
+        self._lost = "The connection was closed"  # how the last one ended
         self._facts: dict[str, str] = {}  # what the transport knows
 
     def start(self, neighbours: int, cells: int) -> None:
@@ -71,14 +73,24 @@ class Station:
         """Changes with anything about the target that could change a result."""
         return digest(self.name, self.probe, self.spec.model_dump(include=_IDENTITY), launch.worker_code()[1])
 
-    def ask(self, kind: str, listener: Listener, files: Files, folder: Callable[[], Path], **fields: Any) -> Message:
-        """On the next free connection. `folder` gives a new place for each attempt's files."""
+    def ask(
+        self, kind: str, listener: Listener, files: Files, folder: Callable[[], Path], fresh: bool, **fields: Any
+    ) -> Message:
+        """On the next free connection, or a `fresh` one in its place. `folder` is for each attempt's files."""
         with self._borrow() as slot:
+            if fresh and slot[0] and slot[0] in self._used:
+                slot[0].close()
+                slot[0] = None
 
             def attempt() -> Message:
                 connection, slot[0] = slot[0] or self._reconnect(), None
-                reply = connection.ask(kind, listener, files, folder(), **fields)
+                try:
+                    reply = connection.ask(kind, listener, files, folder(), **fields)
+                except TargetError as error:
+                    self._lost = str(error).rstrip(".")
+                    raise
                 slot[0] = connection
+                self._used.add(connection)
                 return reply
 
             reply: Message = self.secrets.hide(self._retrying(attempt))
@@ -139,7 +151,7 @@ class Station:
                 return self._retrying(self._same_again)
         except TargetError as error:
             self._down = error
-        raise TargetError(f"The connection was lost, and cannot be made again. {self._down}")
+        raise TargetError(f"{self._lost}. Connecting again failed: {self._down}")
 
     def _same_again(self) -> Connection:
         connection, probe = self._connect(lambda _: None)

@@ -34,6 +34,7 @@ def run_sweep(resolved: Resolved, out: Path | None, progress: Progress) -> Store
             duration_s=round(time.monotonic() - started, 3),
             interrupted=interrupted,
             seed=resolved.sweep.seed,
+            timeout_s=resolved.sweep.timeout,
             sources=tuple(map(str, resolved.sources)),
             targets=collector.targets(),
             models=tuple(collector.models.values()),

@@ -215,6 +215,7 @@ class Run:
     duration_s: float | None = None
     interrupted: bool = False
     seed: int = 0
+    timeout_s: float | None = None  # for one cell
     sources: tuple[str, ...] = ()  # the sweep file and inventory that define its targets
     targets: tuple[Target, ...]
     models: tuple[Model, ...] = ()

@@ -92,9 +92,10 @@ class Resolved:
         return replace(request, model=[key.model] if len(self.models) > 1 else request.model).command()
 
 
-def resolve(request: Request) -> Resolved:
-    file = _sweep_file(request.paths)
-    sweep = _with_flags(_load_sweep(file) if file else None, request)
+def resolve(request: Request, stored: Sweep | None = None) -> Resolved:
+    """`stored` is a sweep that was made from a run, and stands in for the request's paths."""
+    file = None if stored else _sweep_file(request.paths)
+    sweep = _with_flags(_load_sweep(file) if file else stored, request)
     hosts = request.hosts or sweep.hosts
     targets, on = choose_targets(hosts, sweep.targets, request.on or sweep.on)
     models = _name_models(sweep.models, file)
