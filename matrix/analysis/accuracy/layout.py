@@ -12,17 +12,23 @@ MOST_ROWS = 1 << 16
 class Layout(NamedTuple):
     batch: int | None  # None where the output has no batch axis, and is judged as one row
     axes: tuple[int, ...]  # the output's axis behind each axis of the view; -1 for one that was added
+    origin: tuple[int, ...]  # where a part of the view starts
 
     def view(self, array: Array) -> Array:
         """The array with its rows first. Never a copy."""
         array = np.asarray(array)
         return array[None] if self.batch is None else array.transpose(self.axes)
 
+    def moved(self, axis: int, by: int) -> "Layout":
+        return self._replace(origin=tuple(start + by * (a == axis) for a, start in enumerate(self.origin)))
+
+    def rows(self, wrong: Array) -> tuple[int, ...]:
+        return tuple((np.flatnonzero(wrong) + self.origin[0]).tolist())
+
     def describe(self, ref: Array, got: Array, at: tuple[int, ...]) -> str:
-        place = [i for axis, i in sorted(zip(self.axes, at, strict=True)) if axis >= 0]
-        a, b = got[at].item(), ref[at].item()
-        values = f"{a:.6g}, expected {b:.6g}" if isinstance(a, float) else f"{a}, expected {b}"
-        return f"{place or 'the value'} is {values}"
+        place = [i + start for axis, i, start in sorted(zip(self.axes, at, self.origin, strict=True)) if axis >= 0]
+        a, b = (f"{v:.6g}" if isinstance(v, float) else v for v in (got[at].item(), ref[at].item()))
+        return f"{place or 'the value'} is {a}, expected {b}"
 
 
 def layout_of(shape: tuple[int, ...], inputs: dict[str, Array]) -> Layout:
@@ -31,5 +37,5 @@ def layout_of(shape: tuple[int, ...], inputs: dict[str, Array]) -> Layout:
     batches = [value.shape[0] for value in inputs.values() if value.ndim] or shape[:-1][:1]
     for axis in axes[:2]:
         if shape[axis] in batches and shape[axis] <= MOST_ROWS and (axis == 0 or len(shape) > 2):
-            return Layout(shape[axis], (axis, *axes[:axis], *axes[axis + 1 :]))
-    return Layout(None, (-1, *axes))
+            return Layout(shape[axis], (axis, *axes[:axis], *axes[axis + 1 :]), (0,) * len(shape))
+    return Layout(None, (-1, *axes), (0,) * (len(shape) + 1))

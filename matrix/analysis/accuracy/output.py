@@ -1,82 +1,81 @@
 """The verdict on one output for one case."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from matrix.analysis.accuracy import floats, ties
+from matrix.analysis.accuracy import floats
+from matrix.analysis.accuracy.blocks import position, walk
 from matrix.analysis.accuracy.layout import Layout, layout_of
-from matrix.analysis.accuracy.limits import limits_for
-from matrix.analysis.accuracy.records import Array, Observed, Reading, broken
-from matrix.analysis.accuracy.sums import Sums, blocks, gather, histogram, position
+from matrix.analysis.accuracy.limits import Limits, limits_for
+from matrix.analysis.accuracy.records import Array, Observed, Reading, broken, is_exact
+from matrix.analysis.accuracy.slices import l2_reading
+from matrix.analysis.accuracy.sums import gather, histogram
+from matrix.analysis.accuracy.ties import settle
+from matrix.analysis.accuracy.view import View
+from matrix.model.reference import Expected
 from matrix.results.records import Check
 
 if TYPE_CHECKING:
     from matrix.spec.sweep import Tolerance
 
+FP16_MAX = 65504.0
 
-def check_output(
-    case: Observed, name: str, got: Array | None, precision: str, quantized: bool, tolerance: "Tolerance | None"
-) -> Check:
-    ref = case.expected.outputs[name]
-    if got is None:
-        return _check(case, name, [broken("missing", "the output is missing")])
-    losses = _quantization_losses(case) if quantized else {}
-    # Integer outputs have no loss of their own: their ties go by the float outputs'.
-    loss = losses.get(name, max(losses.values(), default=None))
-    limits = limits_for(precision, case.expected.precision, loss)
-    ref, got, tied = ties.settle(case.expected, name, got, limits)
+
+def check_output(case: Observed, name: str, precision: str, quantized: bool, tolerance: "Tolerance | None") -> Check:
+    if name not in case.outputs:
+        present = ", ".join(list(case.outputs)[:4]) or "none"
+        return _check(case, name, [broken("missing", f"the output is missing (present: {present})")])
+    expected = case.expected
+    loss = _loss(expected, name) if quantized else None
+    allowance = loss
+    if quantized and loss is None:  # integers have no loss of their own: their ties go by the floats'
+        allowance = max(filter(None, (_loss(expected, other) for other in expected.outputs)), default=None)
+    limits = limits_for(precision, expected.precision, quantized=quantized, loss=allowance)
+    check = _compare(case, name, expected.outputs[name], limits, tolerance)
+    if not check.passed and (settled := settle(expected, case.outputs, name, limits)):
+        check = replace(_compare(case, name, settled.ref, limits, tolerance), ties=settled.ties)
+    return replace(check, quantization_loss=loss)
+
+
+def _loss(expected: Expected, name: str) -> float | None:
+    """What the Q/DQ reference loses against the float model."""
+    ref, exact = expected.outputs[name], expected.float_outputs.get(name)
+    if exact is None or ref.shape != exact.shape or not ref.size or is_exact(ref):
+        return None
+    return _plain(gather(exact[None], ref[None]).relative_l2)
+
+
+def _compare(case: Observed, name: str, ref: Array, limits: Limits, tolerance: "Tolerance | None") -> Check:
+    got = case.outputs[name]
     if ref.shape != got.shape:
         return _check(case, name, [broken("shape", f"the shape is {list(got.shape)}, expected {list(ref.shape)}")])
     if not ref.size:
-        return _check(case, name, [Reading("shape", "wrong values", 0, 0)], ties=tied)
-
+        return _check(case, name, [broken("shape", "", 0)])
     layout = layout_of(ref.shape, case.inputs)
     ref, got = layout.view(ref), layout.view(got)
     if is_exact(ref) and not tolerance:
-        found = _count(ref, got, layout, np.not_equal, "integers", "differ")
-        return _check(case, name, [found], batch=layout.batch, ties=tied)
+        return _check(case, name, [_count(ref, got, layout, np.not_equal, "integers", "differ")], layout.batch)
 
-    sums = gather(ref, got)
-    readings = []
-    if not sums.all_finite:
-        readings.append(_count(ref, got, layout, _nonfinite, "nonfinite", "are NaN or Inf on one side only"))
-    if tolerance:
-        readings += _against(tolerance, ref, got, sums, layout)
-    else:
-        readings += floats.readings(ref, got, sums, limits, layout)
-    return _check(
-        case,
-        name,
-        readings,
-        batch=layout.batch,
-        ties=tied,
-        sums=sums,
-        loss=losses.get(name),
-        counts=histogram(ref, got, sums.rms),
+    view = View(ref, got, layout, limits)
+    readings = [*_not_finite(view), *(_against(tolerance, view) if tolerance else floats.readings(view))]
+    return replace(
+        _check(case, name, readings, layout.batch),
+        relative_l2=_plain(view.sums.relative_l2),
+        max_abs=_plain(view.sums.max_abs),
+        histogram=histogram(ref, got, view.sums),
     )
 
 
-def is_exact(array: Array) -> bool:
-    return array.dtype.kind in "biu"
+def _not_finite(view: View) -> Iterator[Reading]:
+    def changed(ref: Array, got: Array) -> Array:
+        return np.asarray(~(np.isfinite(ref) & np.isfinite(got)) & (ref != got) & ~(np.isnan(ref) & np.isnan(got)))
 
-
-def _quantization_losses(case: Observed) -> dict[str, float]:
-    losses = {}
-    for name, exact in case.expected.float_outputs.items():
-        ref = case.expected.outputs.get(name)
-        if ref is not None and ref.shape == exact.shape and ref.size and not is_exact(ref):
-            loss = gather(np.asarray(exact)[None], np.asarray(ref)[None]).relative_l2
-            if loss is not None:
-                losses[name] = loss
-    return losses
-
-
-def _nonfinite(ref: Array, got: Array) -> Array:
-    wrong: Array = ~(np.isfinite(ref) & np.isfinite(got)) & (ref != got) & ~(np.isnan(ref) & np.isnan(got))
-    return wrong
+    if not view.sums.all_finite:
+        yield _count(view.ref, view.got, view.layout, changed, "nonfinite", "are NaN or Inf on one side only")
 
 
 def _count(
@@ -84,47 +83,43 @@ def _count(
 ) -> Reading:
     """Counts the elements that `test` finds wrong. None may be."""
     count, first, rows = 0, None, np.zeros(len(ref), bool)
-    for index in blocks(ref.shape):
-        wrong = test(ref[index], got[index])
+    for index, r, g in walk(ref, got):
+        wrong = test(r, g)
         if wrong.any():
             count += int(np.count_nonzero(wrong))
             first = first or position(index, wrong.shape, wrong.argmax())
             rows[index[0]] |= wrong.reshape(len(wrong), -1).any(axis=1)
-    message = f"{count} of {ref.size} values {verb} (limit 0); {layout.describe(ref, got, first)}" if first else ""
-    return broken(fault, message, count, tuple(np.flatnonzero(rows).tolist()))
+    if not first:
+        return broken(fault, "", 0)
+    message = f"{count} of {ref.size} values {verb} (limit 0); {layout.describe(ref, got, first)}"
+    if np.isinf(got[first]) and FP16_MAX < abs(float(ref[first])) < math.inf:
+        message += f", which is beyond FP16's {FP16_MAX:.0f}"
+    elif got.dtype == np.int32 and is_exact(ref) and not -(2**31) <= int(ref[first]) < 2**31:
+        message += ", which does not fit in the output's 32 bits"
+    return broken(fault, message, count, layout.rows(rows))
 
 
-def _against(tolerance: "Tolerance", ref: Array, got: Array, sums: Sums, layout: Layout) -> list[Reading]:
-    readings = []
+def _against(tolerance: "Tolerance", view: View) -> Iterator[Reading]:
     if tolerance.relative_l2 is not None:
-        ratio = sums.error / np.maximum(sums.ref, 1e-300)
-        readings.append(floats.by_row(ratio, tolerance.relative_l2, layout.describe(ref, got, sums.worst)))
+        ratio = view.sums.error / np.maximum(view.sums.ref, 1e-300)
+        yield l2_reading(view, float(ratio.max()), tolerance.relative_l2, ratio > tolerance.relative_l2)
     if tolerance.atol is not None or tolerance.rtol is not None:
         atol, rtol = tolerance.atol or 0.0, tolerance.rtol or 0.0
 
-        def outside(r: Array, g: Array) -> Array:
+        def outside(ref: Array, got: Array) -> Array:
             if not atol and not rtol:  # float64 cannot hold every int64
-                return np.asarray((r != g) & np.isfinite(r))
-            r = r.astype(np.float64)
-            return np.asarray(np.abs(g - r) > atol + rtol * np.abs(r))
+                return np.asarray((ref != got) & np.isfinite(ref))
+            ref = ref.astype(np.float64)
+            return np.asarray(np.abs(got - ref) > atol + rtol * np.abs(ref))
 
-        readings.append(_count(ref, got, layout, outside, "tolerance", f"are outside atol {atol:g} + rtol {rtol:g}"))
-    return readings
+        yield _count(
+            view.ref, view.got, view.layout, outside, "tolerance", f"are outside atol {atol:g} + rtol {rtol:g}"
+        )
 
 
-def _check(
-    case: Observed,
-    name: str,
-    readings: list[Reading],
-    *,
-    batch: int | None = None,
-    ties: int = 0,
-    sums: Sums | None = None,
-    loss: float | None = None,
-    counts: tuple[int, ...] = (),
-) -> Check:
+def _check(case: Observed, name: str, readings: list[Reading], batch: int | None = None) -> Check:
     failed = [reading for reading in readings if reading.failed]
-    shown = failed[0] if failed else max(reversed(readings), key=lambda reading: reading.share)
+    shown = failed[0] if failed else max(readings, key=lambda reading: (reading.share, reading.limit))
     return Check(
         case=case.label,
         output=name,
@@ -136,13 +131,8 @@ def _check(
         fault=shown.fault if failed else None,
         batch=batch,
         wrong_rows=tuple(sorted({row for reading in failed for row in reading.rows})) if batch else (),
-        relative_l2=_plain(sums.relative_l2) if sums else None,
-        max_abs=_plain(sums.max_abs) if sums else None,
-        quantization_loss=_plain(loss),
-        ties=ties,
-        histogram=counts,
     )
 
 
 def _plain(value: float | None) -> float | None:
-    return float(value) if value is not None and abs(value) < 1e100 and math.isfinite(value) else None
+    return float(value) if value is not None and abs(value) < 1e100 else None

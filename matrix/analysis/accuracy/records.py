@@ -11,6 +11,10 @@ from matrix.results.records import Check, MetricResult, Notice
 type Array = NDArray[Any]
 
 
+def is_exact(array: Array) -> bool:
+    return array.dtype.kind in "biu"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Observed:
     """What an engine gave for one set of inputs, and what it should have given."""

@@ -1,4 +1,4 @@
-"""One pass over an output and its reference, in blocks, gathers the sums that every measure is made from."""
+"""One pass over an output and its reference gathers the sums that say where a closer look is needed."""
 
 import math
 from collections.abc import Iterator
@@ -6,112 +6,69 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from matrix.analysis.accuracy.blocks import finite, position, rms, walk
 from matrix.analysis.accuracy.limits import FEW
 from matrix.analysis.accuracy.records import Array
 
-BLOCK = 1 << 16  # elements: a block's temporaries stay in the CPU's cache
 MOST_SLICES = 1 << 20
-SMALL = 1e-3  # of a row's RMS
-_DECADES = 10.0 ** np.arange(-14, 1, 2)  # squared
-
-type Index = tuple[slice, ...]
-
-
-def blocks(shape: tuple[int, ...]) -> Iterator[Index]:
-    """Cuts a shape into blocks of at most BLOCK elements, which keep every axis."""
-    axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= BLOCK)
-    step = BLOCK // math.prod(shape[axis + 1 :])
-    rest = tuple(slice(0, size) for size in shape[axis + 1 :])
-    for outer in np.ndindex(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *rest)
-
-
-def position(index: Index, shape: tuple[int, ...], flat: int | np.integer) -> tuple[int, ...]:
-    """Where a block's element lies in the whole."""
-    return tuple(int(part.start + i) for part, i in zip(index, np.unravel_index(flat, shape), strict=True))
-
-
-def finite(ref: Array, got: Array) -> tuple[Array, Array]:
-    """Both as float64, with zeros wherever either is not finite."""
-    ref, got = np.asarray(ref, np.float64), np.asarray(got, np.float64)
-    if not math.isfinite(ref.sum() + got.sum()):
-        good = np.isfinite(ref) & np.isfinite(got)
-        return np.where(good, ref, 0), np.where(good, got, 0)
-    return ref, got
-
-
-def thinned(array: Array, most: int) -> Array:
-    """A view with at most about `most` elements a row. Long axes are thinned first, so channels survive."""
-    steps = [1] * array.ndim
-    sizes = [1, *array.shape[1:]]
-    while math.prod(sizes) > most:
-        axis = sizes.index(max(sizes))
-        steps[axis] = steps[axis] * 2 + 1
-        sizes[axis] = -(-array.shape[axis] // steps[axis])
-    return array[tuple(slice(None, None, step) for step in steps)]
+_DECADES = 10.0 ** np.arange(-7, 1)
 
 
 @dataclass
 class Sums:
-    """Means of ref^2 and error^2, by row and by slice. Axis 0 of the arrays is the row."""
+    """Axis 0 of the arrays is the row. Values that are not finite count as zeros."""
 
     ref: Array  # RMS by row
     error: Array  # RMS by row
-    gain: Array  # by row: the least-squares factor from ref to got, less 1
-    spread: Array  # by row: how many values carry its weight
     slices: dict[int, Array]  # by axis: the RMS of [ref, error] by row and index; one row if they are pooled
+    rms: float
+    low: float
+    high: float
     max_abs: float
     worst: tuple[int, ...]
     all_finite: bool
 
     @property
-    def rms(self) -> float:
-        return math.sqrt(np.square(self.ref).mean())
+    def relative_l2(self) -> float | None:
+        error = float(rms(self.error))
+        return error / self.rms if self.rms else None if error else 0.0
 
     @property
-    def relative_l2(self) -> float | None:
-        error = math.sqrt(np.square(self.error).mean())
-        return error / self.rms if self.rms else None if error else 0.0
+    def scores(self) -> bool:
+        """Whether the values look like a softmax's or sigmoid's: between 0 and 1, and mostly far below 1."""
+        return self.low >= 0 and self.high <= 1 and self.rms < 0.4
 
 
 def gather(ref: Array, got: Array) -> Sums:
-    rows, length = len(ref), ref[0].size
-    by_row = np.zeros((4, rows))
+    by_row = np.zeros((2, len(ref)))
     slices = {axis: np.zeros((2, kept, ref.shape[axis])) for axis, kept in _tables(ref.shape)}
-    max_abs, worst, all_finite = 0.0, (0,) * ref.ndim, True
-    for index in blocks(ref.shape):
-        r = ref[index].astype(np.float64)
-        e = got[index] - r
-        if not math.isfinite(e.sum()):
-            all_finite = False
-            r, g = finite(r, got[index])
-            e = g - r
-        squares = np.empty((2, *r.shape))
-        np.square(r, out=squares[0])
-        np.square(e, out=squares[1])
-        flat_r, flat_e = r.reshape(len(r), -1), e.reshape(len(r), -1)
-        by_row[:2, index[0]] += squares.reshape(2, len(r), -1).sum(axis=2)
-        by_row[2, index[0]] += np.einsum("ij,ij->i", flat_r, flat_e)
-        by_row[3, index[0]] += np.abs(flat_r).sum(axis=1)
+    low, high, max_abs, worst, all_finite = math.inf, -math.inf, 0.0, (0,) * ref.ndim, True
+    quick = np.result_type(ref, got, np.float32)
+    for index, r, g in walk(ref, got):
+        squares, totals = _squares(r.astype(quick, copy=False), g.astype(quick, copy=False))
+        if not (totals[0].min() > 1e-12 and totals.max() < 1e30):  # beyond what FP32 can square, or not finite
+            all_finite = all_finite and bool(np.isfinite(r).all() and np.isfinite(g).all())
+            r, g = finite(r, g)
+            squares, totals = _squares(r, g)
+        by_row[:, index[0]] += totals
         for axis, table in slices.items():
-            pooled = table.shape[1] < rows
+            pooled = table.shape[1] < len(ref)
             kept = [0, axis + 1] if pooled else [0, 1, axis + 1]
             table[:, 0 if pooled else index[0], index[axis]] += np.einsum(squares, range(r.ndim + 1), kept)
-        at = squares[1].argmax()
-        if abs(e.flat[at]) > max_abs:
-            max_abs, worst = float(abs(e.flat[at])), position(index, r.shape, at)
-    energy = np.maximum(by_row[0], np.finfo(np.float64).tiny)
-    return Sums(
-        ref=np.sqrt(by_row[0] / length),
-        error=np.sqrt(by_row[1] / length),
-        gain=by_row[2] / energy,
-        spread=by_row[3] ** 2 / energy,
-        slices={axis: np.sqrt(table * (table[0].size / ref.size)) for axis, table in slices.items()},
-        max_abs=max_abs,
-        worst=worst,
-        all_finite=all_finite,
-    )
+        low, high, at = min(low, float(r.min())), max(high, float(r.max())), squares[1].argmax()
+        if (error := math.sqrt(squares[1].flat[at])) > max_abs:
+            max_abs, worst = error, position(index, r.shape, at)
+    size, errors = np.sqrt(by_row / ref[0].size)
+    slices = {axis: np.sqrt(table * (table[0].size / ref.size)) for axis, table in slices.items()}
+    return Sums(size, errors, slices, float(rms(size)), low, high, max_abs, worst, all_finite)
+
+
+def _squares(ref: Array, got: Array) -> tuple[Array, Array]:
+    """Those of the values and the errors, and their sums by row."""
+    squares = np.empty((2, *ref.shape), ref.dtype)
+    np.square(ref, out=squares[0])
+    np.square(np.subtract(got, ref, out=squares[1]), out=squares[1])
+    return squares, np.einsum("kij->ki", squares.reshape(2, len(ref), -1))
 
 
 def _tables(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
@@ -126,10 +83,12 @@ def _tables(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
             yield axis, 1
 
 
-def histogram(ref: Array, got: Array, rms: float) -> tuple[int, ...]:
-    """Counts of elements by |error| / rms, in decades."""
-    above = np.zeros(len(_DECADES), np.int64)
-    for index in blocks(ref.shape):
-        error = np.square(np.subtract(got[index], ref[index], dtype=np.float64) / (rms or 1.0))
-        above += [np.count_nonzero(error >= edge) for edge in _DECADES]
+def histogram(ref: Array, got: Array, sums: Sums) -> tuple[int, ...]:
+    """Counts of elements by |error| / RMS, in decades."""
+    edges = (_DECADES * (sums.rms or 1.0)).tolist()
+    reached = [edge for edge in edges if edge <= sums.max_abs]
+    above = np.zeros(len(edges), np.int64)
+    for _, r, g in walk(ref, got) if reached else ():
+        error = np.abs(np.subtract(g, r, dtype=np.result_type(r, g, np.float32)))
+        above[: len(reached)] += [np.count_nonzero(error >= edge) for edge in reached]
     return tuple((-np.diff([ref.size, *above, 0])).tolist())

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from matrix.analysis.accuracy.blocks import walk
+from matrix.analysis.accuracy.limits import LIMITS
 from matrix.analysis.accuracy.metrics import measure
-from matrix.analysis.accuracy.output import check_output, is_exact
-from matrix.analysis.accuracy.records import Array, Observed, Verdict
-from matrix.analysis.accuracy.sums import blocks
+from matrix.analysis.accuracy.output import check_output
+from matrix.analysis.accuracy.records import Array, Observed, Verdict, is_exact
 from matrix.results.records import Check, MetricResult, Notice
 
 if TYPE_CHECKING:
     from matrix.spec.sweep import Metric, Tolerance
+
+FP32_ROUNDING = 1e-4
 
 
 def judge(
@@ -46,7 +49,7 @@ def judge(
         message=_sentence(checks, result, void),
         checks=tuple(checks),
         metric=result,
-        notices=tuple(_notices(observed, checks, tolerances, void)),
+        notices=tuple(_notices(observed, checks, tolerances, void, exact=precision == "fp32" and not quantized)),
     )
 
 
@@ -62,11 +65,11 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _check_both_runs(case: Observed, name: str, precision: str, quantized: bool, limit: "Tolerance | None") -> Check:
-    check = check_output(case, name, case.outputs.get(name), precision, quantized, limit)
+    check = check_output(case, name, precision, quantized, limit)
     if name not in case.repeat:
         return check
     if check.passed:
-        second = check_output(case, name, case.repeat[name], precision, quantized, limit)
+        second = check_output(replace(case, outputs=case.outputs | case.repeat), name, precision, quantized, limit)
         if not second.passed:
             check = replace(second, message=f"right once, but on a second run {second.message}")
     return replace(check, unstable=True)
@@ -75,7 +78,7 @@ def _check_both_runs(case: Observed, name: str, precision: str, quantized: bool,
 def _all_nan(ref: Array) -> bool:
     if is_exact(ref) or not ref.size:
         return False
-    return all(np.isnan(ref[None][index]).all() for index in blocks((1, *ref.shape)))
+    return all(np.isnan(block).all() for _, block, _ in walk(ref[None], ref[None]))
 
 
 def _sentence(checks: list[Check], metric: MetricResult | None, void: list[str]) -> str:
@@ -126,7 +129,12 @@ def _some(names: list[str]) -> str:
 
 
 def _notices(
-    observed: Sequence[Observed], checks: list[Check], tolerances: "Mapping[str, Tolerance]", void: list[str]
+    observed: Sequence[Observed],
+    checks: list[Check],
+    tolerances: "Mapping[str, Tolerance]",
+    void: list[str],
+    *,
+    exact: bool,
 ) -> Iterator[Notice]:
     def named(names: list[str]) -> str:
         return _some(list(dict.fromkeys(names)))
@@ -136,6 +144,14 @@ def _notices(
     if tied := [check.output for check in checks if check.ties]:
         count = sum(check.ties for check in checks)
         yield Notice(kind="near-ties", message=f"Near-ties in the reference explain {count} changes in {named(tied)}.")
+    error = max((check.relative_l2 or 0 for check in checks if check.passed), default=0)
+    if exact and FP32_ROUNDING < error <= LIMITS["fp32"].row and observed[0].expected.precision == "fp32":
+        message = f"Relative L2 {error:.2g} is more than FP32 rounds away: it is the size of TF32's or FP16's rounding."
+        yield Notice(kind="coarser-than-fp32", message=message)
+    loss = max((check.quantization_loss or 0 for check in checks), default=0)
+    if loss > LIMITS["int8"].row:
+        message = f"Quantization itself loses relative L2 {loss:.2g} on these inputs, before TensorRT adds anything."
+        yield Notice(kind="quantization-loss", message=message)
     if void:
         message = f"The reference for {named(void)} is all NaN, which proves nothing: give real inputs or ranges."
         yield Notice(kind="nan-reference", message=message)

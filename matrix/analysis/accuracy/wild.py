@@ -1,0 +1,59 @@
+"""Single values that are far off, among too many for them to move a relative L2."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from matrix.analysis.accuracy.blocks import Index, finite, position, walk
+from matrix.analysis.accuracy.limits import CLIFF, FEW
+from matrix.analysis.accuracy.records import Array, Reading
+from matrix.analysis.accuracy.slices import MANY_ROWS
+from matrix.analysis.accuracy.view import View
+
+KEPT = 256  # the largest errors, among which a gap is looked for
+
+
+def wild_values(view: View) -> Iterator[Reading]:
+    sums, limits = view.sums, view.limits
+    size = np.where(sums.ref > 0, sums.ref, sums.rms)
+    if view.ref[0].size < FEW or limits.fixed_point or len(size) >= MANY_ROWS:
+        size = np.maximum(size, sums.rms)
+    least = limits.alone
+    if sums.max_abs <= least * size.min():
+        return
+    by_row, largest, where = np.zeros(len(size)), np.zeros(0), sums.worst
+    for index, ref, got in walk(view.ref, view.got):
+        ratio = _off(view, index, *finite(ref, got), size)
+        by_row[index[0]] = np.maximum(by_row[index[0]], ratio.reshape(len(ratio), -1).max(axis=1))
+        if ratio.max() > largest.max(initial=0):
+            where = position(index, ratio.shape, ratio.argmax())
+        floor = largest[-1] if len(largest) == KEPT else -1
+        largest = -np.sort(-np.concatenate([largest, ratio[ratio > floor]]))[:KEPT]
+    limit = min(limits.element, max(least, _cliff(view, largest)))
+    worst = float(largest[0])
+    message = f"{view.describe(where)}: off by {worst:.3g} times the local scale (limit {limit:.3g})"
+    yield Reading("outlier", "relative error of one value", worst, limit, message, view.layout.rows(by_row > limit))
+
+
+def _off(view: View, index: Index, ref: Array, got: Array, size: Array) -> Array:
+    """Each error, relative to its value plus the RMS of the largest slice through it."""
+    around = size[index[0]].reshape(-1, *[1] * (ref.ndim - 1))
+    for axis, table in view.sums.slices.items():
+        sizes = table[0, index[0] if table.shape[1] == len(size) else slice(1), index[axis]]
+        around = np.maximum(around, np.expand_dims(sizes, [a for a in range(1, ref.ndim) if a != axis]))
+    ratio = view.relative(np.abs(got - ref), np.abs(ref) + around)
+    if view.limits.fixed_point:  # calibration clips the largest values on purpose
+        ratio[(got * ref > 0) & (np.abs(got) < np.abs(ref)) & (np.abs(got) > 2 * around)] = 0
+    return ratio
+
+
+def _cliff(view: View, largest: Array) -> float:
+    """The limit that the other errors set, where a few stand far above them."""
+    largest = largest[: view.ref.size // 4 + 1]
+    edges = np.flatnonzero((largest[:-1] > CLIFF * largest[1:]) & (largest[:-1] > view.limits.alone))
+    ref, got = view.sample
+    if not edges.size or np.count_nonzero(ref) < 2 * FEW:
+        return np.inf
+    # Where a few values dwarf the rest, so do their errors. Then the rest are as far off for their own size.
+    usual = np.median(np.abs(got - ref)[ref != 0] / np.abs(ref[ref != 0]))
+    return float(CLIFF * max(largest[edges[-1] + 1], usual))
