@@ -192,7 +192,8 @@ class Supervisor:
         result.update(runner.ask("job", {"job": job, "folder": folder}, job["timeout"], event))
         if result["status"] == "timeout":
             result["message"] = "No answer after {:g} seconds".format(job["timeout"])
-        if result.pop("spent", False):
+        # A CUDA error inside the runtime sticks to the process too, and shows only as a failure to run.
+        if result.pop("spent", False) or (result["status"], result.get("stage")) == ("failed", "run"):
             runner.stop()
         _close_log(os.path.join(out, "log.txt"), result["message"] if result["status"] in _FAILURES[1:] else None)
         return result, used

@@ -52,25 +52,26 @@ class Build:
         return network, parser
 
     def _profile(self) -> Any:
+        """Adds the profile, and gives it if any input varies."""
         shapes, values = self._job.spec["shapes"], self._job.spec["values"]
         inputs = [self._network.get_input(index) for index in range(self._network.num_inputs)]
-        varying = [tensor for tensor in inputs if tensor.is_shape_tensor or tensor.name in shapes]
-        if not varying:
+        varying = any(tensor.is_shape_tensor or tensor.name in shapes for tensor in inputs)
+        if not varying and not self._release.has_data_dependent_shapes:  # on 8.5 and 8.6 those need a profile too
             return None
         profile = self._release.builder.create_optimization_profile()
-        for tensor in varying:
+        for tensor in inputs:
             if tensor.is_shape_tensor and tensor.name not in values:
                 raise Skipped("TensorRT takes the input {} for a shape tensor: make it a constant".format(tensor.name))
             try:
                 if tensor.is_shape_tensor:
                     profile.set_shape_input(tensor.name, *values[tensor.name])
                 else:
-                    profile.set_shape(tensor.name, *map(tuple, shapes[tensor.name]))
+                    profile.set_shape(tensor.name, *map(tuple, shapes.get(tensor.name, [tensor.shape] * 3)))
             except (RuntimeError, ValueError) as error:
                 raise Failed("The optimization profile of {} is invalid: {}".format(tensor.name, error)) from None
         if self._config.add_optimization_profile(profile) == -1:
             raise Failed("The optimization profile is invalid")
-        return profile
+        return profile if varying else None
 
     def _calibrate(self, profile: Any) -> Any:
         job, config = self._job, self._config

@@ -66,7 +66,7 @@ def inspect(release: Release, job: Job, engine: Any, context: Any = None) -> Non
 
 
 def time_layers(release: Release, job: Job, context: Context) -> None:
-    """Last of all, since a profiler slows its context down for good."""
+    """After the timing, since a profiler slows its context down for good."""
     runs: List[Dict[str, float]] = []
     base = release.trt.IProfiler if release.has_callbacks else object
 

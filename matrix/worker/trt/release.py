@@ -25,6 +25,7 @@ class Release:
             typed is not None and hasattr(network, "get_flag") and bool(network.get_flag(typed))
         )
         self.has_inspector = hasattr(trt, "EngineInspector")
+        self.has_data_dependent_shapes = hasattr(trt, "IOutputAllocator")
         # Before 8.0, overrides of the logger, the profiler and the algorithm selector do not work.
         self.has_callbacks = hasattr(self.builder, "build_serialized_network")
         self._runtime: Any = None

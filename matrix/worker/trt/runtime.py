@@ -7,6 +7,7 @@ import importlib.util
 import time
 from typing import Any, Callable, ContextManager, List, Optional
 
+from ..cuda import CudaError
 from ..device import Device, open_device
 from ..frames import Message
 from ..job import Job
@@ -83,14 +84,16 @@ class TensorRT(Runtime):
                 job.stage("run")
                 job.run_cases(context.infer)
                 context.bind(job.arrays(job.spec["cases"][job.spec["timed"]]))
-                evidence.inspect(release, job, engine, context.native)
             if job.spec["latency"]:
                 with device.hold(job, exclusive=True):
                     _time(job, device, context.enqueue)
                     evidence.time_layers(release, job, context)
+            # Last: on 8.5 this moves the context to the profile's largest shapes, beyond its buffers.
+            evidence.inspect(release, job, engine, context.native)
         finally:
             if context:
-                context.close()  # before its engine, as TensorRT demands
+                with contextlib.suppress(CudaError):  # it would only echo, and hide, the error that ended the job
+                    context.close()  # before its engine, as TensorRT demands
 
 
 def _time(job: Job, device: Device, enqueue: Callable[[], None]) -> None:
