@@ -14,7 +14,7 @@ from matrix.model.conversion.opsets import allow_types, inline_functions
 from matrix.model.conversion.signatures import FLOATS
 from matrix.model.conversion.store import WeightStore
 from matrix.model.facts import ModelFacts, Unconvertible
-from matrix.model.graph import Graph, all_nodes
+from matrix.model.graph import DEQUANTIZE, WEIGHTED, Graph
 from matrix.model.read import describe, read_model
 from matrix.model.tensors import Tensors
 from matrix.spec.fields import Precision
@@ -78,11 +78,15 @@ def _check(model: ModelProto, facts: ModelFacts, precision: Precision, keep: Map
         raise Unconvertible(f"its Q/DQ nodes make it {facts.precision}, so {precision} needs the float model")
     if precision == "fp8" and facts.precision != "fp8":
         raise Unconvertible("fp8 needs a model with FP8 Q/DQ nodes")
-    names = {node.name for node in all_nodes(model.graph)} if keep else set()
+    if not keep:
+        return
+    graph = Graph(model)
     for name, kept in keep.items():
-        if name not in names:
+        if name not in graph.protos:
             raise Unconvertible(f"it has no node named {name} to put in {kept}")
         if kept not in FLOATS and kept != "int8":
             raise Unconvertible(f"{name} cannot be put in {kept}: a layer takes {', '.join(FLOATS)} or int8")
-        if kept == "int8" and facts.precision == "fp8":
-            raise Unconvertible(f"{name} cannot be put in int8 in a model with FP8 Q/DQ nodes")
+        node = graph.protos[name]
+        in_int8 = facts.precision == "int8" and all(graph.source(item, DEQUANTIZE) for item in node.input[:2])
+        if kept == "int8" and facts.precision != facts.compute and node.op_type in WEIGHTED and not in_int8:
+            raise Unconvertible(f"the model's own Q/DQ nodes leave {name} out of int8")

@@ -32,7 +32,8 @@ def literals(graph: Graph) -> Iterable[tuple[str, TensorProto]]:
 
 def finite_range(tensor: TensorProto, source: Path) -> tuple[float, float]:
     """The lowest and the highest finite value, or 0 on a side that has none."""
-    low = high = 0.0
+    low: float = 0
+    high: float = 0
     for chunk in read_chunks(tensor, source):
         values = chunk if chunk.itemsize >= 4 else chunk.astype(np.float32)
         ends = values.min().item(), values.max().item()

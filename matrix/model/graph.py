@@ -29,7 +29,9 @@ _CONSTANT_TYPES = {
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
-    return next((helper.get_attribute_value(item) for item in node.attribute if item.name == name), default)
+    return next(
+        (helper.get_attribute_value(item) for item in node.attribute if item.name == name and item.type), default
+    )
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -72,7 +74,7 @@ def constant_tensor(node: NodeProto) -> TensorProto | None:
     for item in node.attribute:
         if item.name == "value":
             return item.t
-        if item.name in _CONSTANT_TYPES:
+        if item.name in _CONSTANT_TYPES and item.type:
             value = helper.get_attribute_value(item)
             dims, values = ([len(value)], value) if isinstance(value, list) else ([], [value])
             return helper.make_tensor("", _CONSTANT_TYPES[item.name], dims, values)

@@ -1,7 +1,6 @@
 """Reads, describes and writes ONNX files, without loading their external weights."""
 
 import shutil
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +9,8 @@ from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
 from matrix.errors import UsageError
 from matrix.model.facts import Dim, ModelFacts, TensorInfo
-from matrix.model.graph import DEQUANTIZE, MOVERS, QUANTIZE, Graph, all_nodes, opset_of, reads
+from matrix.model.graph import DEQUANTIZE, MOVERS, QUANTIZE, Graph, all_nodes, opset_of
+from matrix.model.order import BrokenGraph, check_names, sort_nodes
 from matrix.model.roles import position_limit, with_role
 from matrix.model.weights import LFS_POINTER, check_weight_files, weight_files
 
@@ -37,19 +37,20 @@ def read_model(path: Path) -> ModelProto:
     """The model, with its nodes in topological order and uniquely named. External weights are checked, not loaded."""
     try:
         model = _parse(path)
+        check_names(model.graph)
         check_weight_files(model, path)
+        renamed = name_nodes(model.graph)
+        sort_nodes(model.graph)
+    except BrokenGraph as error:
+        raise UsageError(f"{path}: {error}. Export it again.") from None
     except OSError as error:
         raise UsageError(f"{error.filename or path}: {error.strerror}. Give a readable ONNX file.") from None
     others = [item for item in model.metadata_props if item.key != _RENAMED]
     if len(others) < len(model.metadata_props):
         model.ClearField("metadata_props")
         model.metadata_props.extend(others)
-    if name_nodes(model.graph):
+    if renamed:
         model.metadata_props.add(key=_RENAMED, value="1")
-    try:
-        _sort_nodes(model.graph)
-    except CycleError as error:
-        raise UsageError(f"{path}: its graph has a cycle through {error.args[1][0]}. Export it again.") from None
     return model
 
 
@@ -138,15 +139,6 @@ def _parse(path: Path) -> ModelProto:
             problem = "it is not an ONNX model. Give a .onnx file, as torch.onnx.export or tf2onnx writes it."
     known = (message for offset, magic, message in _OTHER_FORMATS if head.startswith(magic, offset))
     raise UsageError(f"{path}: {next(known, problem)}")
-
-
-def _sort_nodes(graph: GraphProto) -> None:
-    place = {name: index for index, node in enumerate(graph.node) for name in node.output[:] if name}
-    if all(place.get(name, -1) < index for index, node in enumerate(graph.node) for name in reads(node)):
-        return
-    needs = {node.name: [graph.node[place[name]].name for name in reads(node) if name in place] for node in graph.node}
-    order = {name: index for index, name in enumerate(TopologicalSorter(needs).static_order())}
-    graph.node.sort(key=lambda node: order[node.name])
 
 
 def _info(value: ValueInfoProto, path: Path) -> TensorInfo:

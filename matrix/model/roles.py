@@ -18,6 +18,7 @@ _SHAPE_ARITHMETIC = MOVERS | {
     "Where", "Equal", "ReduceProd", "ReduceSum", "ReduceMax", "ReduceMin",
 }  # fmt: skip
 _NEED_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Reciprocal", 0), ("Div", 1), ("Mod", 1), ("Resize", 2), ("Upsample", 1)}
+_KEEP_LENGTH = {"Conv", "Cast", "Add", "Mul", "Div", "Erf", "Gelu", "Relu"}  # a padded Conv, but for its stride
 _NAMES: tuple[tuple[str, Role], ...] = (
     (r"pad.*mask", "padding"),
     (r"mask", "mask"),
@@ -111,4 +112,25 @@ def _implied(info: TensorInfo, graph: Graph) -> tuple[tuple[int, int], ...]:
             sizes[len(info.shape) - 1] = weights.dims[-2]
         elif node.op == "Gemm" and len(info.shape) == 2 and not graph.attribute(node, "transA"):
             sizes[1] = weights.dims[graph.attribute(node, "transB", 0)]
+    if len(info.shape) == 3 and (frames := _frames(info.name, graph)):
+        sizes[2] = frames
     return tuple((axis, size) for axis, size in sizes.items() if not isinstance(info.shape[axis], int))
+
+
+def _frames(tensor: str, graph: Graph) -> int | None:
+    """Whisper takes one length only: it adds a whole table of positions to what its strided convolutions give."""
+    strides, pending = {tensor: 1}, [tensor]
+    while pending:
+        name = pending.pop()
+        for node in graph.consumers(name):
+            if node.op == "Transpose" and graph.attribute(node, "perm") == [0, 2, 1]:
+                added = (item for add in graph.consumers(node.outputs[0]) if add.op == "Add" for item in add.inputs)
+                tables = (table.dims for item in added if (table := graph.weights(item)) is not None)
+                if rows := next((dims[-2] for dims in tables if len(dims) > 1 and dims[-2] > 1), None):
+                    return rows * strides[name]
+            elif node.op in _KEEP_LENGTH and node.outputs and node.outputs[0] not in strides:
+                window = graph.attribute(node, "kernel_shape", [1])[0]
+                if sum(graph.attribute(node, "pads", [0])) == window - 1:
+                    strides[node.outputs[0]] = strides[name] * graph.attribute(node, "strides", [1])[0]
+                    pending.append(node.outputs[0])
+    return None

@@ -69,13 +69,22 @@ def _matched(facts: ModelFacts, model: Path, file: Path, tensors: Tensors) -> Te
     return {info.name: _typed(info, tensors[info.name], f"{model}: in {file},") for info in facts.inputs}
 
 
+def _means_the_same(info: TensorInfo, array: np.ndarray, cast: np.ndarray) -> bool:
+    """Floats may be rounded, since NumPy makes float64 unless told otherwise. Nothing else may change."""
+    if cast.dtype.kind != "f":
+        return np.array_equal(cast, array)
+    if array.dtype.kind == "f":
+        return np.array_equal(np.isfinite(cast), np.isfinite(array))
+    # Integers for a float input are most often pixels that nobody has scaled.
+    return info.role in ("mask", "padding", "index") and np.array_equal(cast, array)
+
+
 def _typed(info: TensorInfo, array: np.ndarray, where: str) -> np.ndarray:
-    """Another width is taken only if no value changes."""
     wanted = np.dtype("float32" if info.dtype == "bfloat16" else info.dtype)
     if array.dtype != wanted:
         with np.errstate(all="ignore"):
             cast = array.astype(wanted)
-        if (array.dtype.kind == "f") != (wanted.kind == "f") or not np.array_equal(cast, array, equal_nan=True):
+        if not _means_the_same(info, array, cast):
             raise UsageError(
                 f"{where} {info.name} is {array.dtype}, but the model takes {info.dtype}. "
                 f'Save it with .astype("{wanted}").'

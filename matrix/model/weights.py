@@ -59,7 +59,7 @@ def weight_files(model: ModelProto) -> dict[str, int]:
 def check_weight_files(model: ModelProto, path: Path) -> None:
     try:
         needed = weight_files(model)
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path}: its list of external weights is damaged ({error}). Export it again.") from None
     # A model hub's cache links both files into one other folder.
     homes = (path.parent.resolve(), path.resolve().parent)
@@ -88,7 +88,10 @@ def read_array(tensor: TensorProto, source: Path) -> np.ndarray:
     if is_external(tensor):
         data = b"".join(read_bytes(tensor, source, extent(tensor).length or 1))
         tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
-    return numpy_helper.to_array(tensor)
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise UsageError(f"{source}: the constant {tensor.name} is damaged ({error}). Export it again.") from None
 
 
 def read_bytes(tensor: TensorProto, source: Path, piece: int = 1 << 22) -> Iterator[bytes]:
@@ -106,5 +109,5 @@ def read_chunks(tensor: TensorProto, source: Path, elements: int = 1 << 18) -> I
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
         yield from (np.frombuffer(data, dtype) for data in read_bytes(tensor, source, elements * dtype.itemsize))
     else:
-        flat = numpy_helper.to_array(tensor).reshape(-1)
+        flat = read_array(tensor, source).reshape(-1)
         yield from (flat[start : start + elements] for start in range(0, flat.size, elements))

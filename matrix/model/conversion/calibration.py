@@ -1,7 +1,5 @@
 """The largest magnitude of each tensor that is to be quantized: measured, or read from a TensorRT calibration cache."""
 
-import re
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from math import isfinite
 from pathlib import Path
@@ -10,11 +8,9 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, helper
 
-from matrix.errors import UsageError
+from matrix.model.conversion.calibration_cache import read_cache
 from matrix.model.facts import Unconvertible
 from matrix.model.tensors import Tensors
-
-_REMEDY = "Give the cache that TensorRT wrote for this model, or calibration data."
 
 
 def find_ranges(
@@ -37,22 +33,6 @@ def find_ranges(
         if not isfinite(ranges.get(name, 0)):
             raise Unconvertible(f"{name} has no finite range in calibration, so it has no INT8 scale")
     return {name: ranges[name] for name in tensors if name in ranges}
-
-
-def read_cache(path: Path) -> dict[str, float]:
-    try:
-        header, *lines = path.read_text(encoding="utf-8-sig", errors="replace").strip().split("\n")
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}. {_REMEDY}") from None
-    if not header.startswith("TRT-"):
-        raise UsageError(f"{path}: it is not a calibration cache, which starts like TRT-8601-Entropy. {_REMEDY}")
-    ranges = {}
-    for number, line in enumerate(lines, 2):
-        if entry := re.fullmatch(r"(.+):\s*([0-7][0-9a-fA-F]{7}|0)", line.strip()):
-            ranges[entry[1]] = 127 * struct.unpack(">f", bytes.fromhex(entry[2].zfill(8)))[0]
-        elif line.strip():
-            raise UsageError(f"{path}: line {number} is cut off or damaged: {line.strip()[:80]!r}. {_REMEDY}")
-    return ranges
 
 
 def _measure(model: ModelProto, path: Path, tensors: Sequence[str], batches: Iterable[Tensors]) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from matrix.model.conversion.choices import Choices
 from matrix.model.conversion.signatures import FLOAT_NAMES, signature
@@ -14,7 +14,8 @@ from matrix.results.records import Node
 
 _ANY_INPUT = {"Cast", "Shape", "Size"}
 _ONLY_MOVES = MOVERS | {"Concat", "Cast"}
-_EXACT_INPUTS = {("Resize", 1), ("OneHot", 0), ("OneHot", 1), ("Dropout", 1)}  # settings rather than data
+# Rounding these would change what they mean.
+_EXACT_INPUTS = {("Resize", 1), ("OneHot", 0), ("OneHot", 1), ("Dropout", 1), ("BitCast", 0)}
 
 
 class _Types(NamedTuple):
@@ -44,7 +45,7 @@ def _plan(
     chosen = choices.types.get(node.name)
     if chosen is None or not (takes or gives) or not graph.constants.keys().isdisjoint(node.outputs):
         return _Types(takes, gives)
-    if node.op in _ONLY_MOVES and node.name not in choices.fixed and not choices.widening:
+    if node.op in _ONLY_MOVES and node.name not in choices.fixed and chosen != TensorProto.FLOAT:
         # Rounding what is only being moved gains nothing, and would undo the FP32 of the node before.
         moved = {(floats[name], actual[name]) for name in node.inputs if name in floats and name not in graph.constants}
         if len(moved) == 1 and (pair := moved.pop())[0] in gives.values():
@@ -60,9 +61,9 @@ def _plan(
             for position, (_, variable) in enumerate(found.of_inputs(proto))
             if position in takes and chosen in found.allowed[variable] and (node.op, position) not in _EXACT_INPUTS
         }
-        tied = [name for name, variable in found.of_outputs(proto) if name in gives and variable in moving.values()]
-        if moving and (tied or not gives or node.op == "DequantizeLinear"):
-            return _Types(takes | dict.fromkeys(moving, chosen), gives | dict.fromkeys(tied or gives, chosen))
+        tied = all(variable in moving.values() for name, variable in found.of_outputs(proto) if name in gives)
+        if moving and (tied or node.op == "DequantizeLinear"):
+            return _Types(takes | dict.fromkeys(moving, chosen), dict.fromkeys(gives, chosen))
     if takes and node.name in choices.fixed and chosen not in takes.values() and not subgraphs(proto):
         raise Unconvertible(f"{node.name} ({node.op}) cannot be put in {FLOAT_NAMES[chosen]}")
     return _Types(takes, gives)

@@ -23,7 +23,6 @@ class Choices:
     written: dict[str, int]  # each tensor's type before the conversion
     types: dict[str, int]  # by node; the others stay as they are written
     fixed: Mapping[str, int]  # those that the user asked for
-    widening: bool
 
 
 def choose_types(graph: Graph, path: Path, written: int, wanted: int, fixed: Mapping[str, int]) -> Choices:
@@ -50,7 +49,7 @@ def choose_types(graph: Graph, path: Path, written: int, wanted: int, fixed: Map
             chosen |= dict.fromkeys(held, TensorProto.FLOAT)
     chosen |= fixed
     _join_quantized(graph, chosen, [name for name, element in chosen.items() if element != wanted], fixed)
-    return Choices(types, chosen, fixed, widening=wanted == TensorProto.FLOAT)
+    return Choices(types, chosen, fixed)
 
 
 def _type_of(node: Node, types: dict[str, int]) -> int | None:

@@ -55,7 +55,12 @@ def _upgrade(model: ModelProto, old: int, new: int) -> None:
     graph = model.graph
     try:
         light = onnx.version_converter.convert_version(without_weights(model), new)
-    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+    except (
+        RuntimeError,
+        ValueError,
+        onnx.version_converter.ConvertError,
+        onnx.shape_inference.InferenceError,
+    ) as error:
         cause = str(error).strip().rpartition("failed: ")[2]
         raise Unconvertible(f"it needs opset {new}, and ONNX cannot raise it from {old}: {cause}") from None
     # Where the converter replaces a node, only its output keeps its name.

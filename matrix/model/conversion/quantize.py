@@ -13,7 +13,7 @@ from onnxruntime.quantization.quant_utils import quantize_nparray
 from matrix.model.conversion.signatures import element_types
 from matrix.model.conversion.store import WeightStore
 from matrix.model.facts import Unconvertible
-from matrix.model.graph import WEIGHTED, Graph, Names, attribute, reads
+from matrix.model.graph import DEQUANTIZE, WEIGHTED, Graph, Names, attribute, reads
 from matrix.model.weights import is_external, read_array
 from matrix.results.records import Node
 
@@ -69,11 +69,11 @@ def add_qdq(graph: Graph, nodes: Operands, ranges: dict[str, float], keep: Conta
 
 
 def _has_weights(graph: Graph, node: Node) -> bool:
-    """Not so the products of attention, which lose much in INT8."""
+    """Not so the products of attention, which lose much in INT8, nor weights that are stored quantized."""
     source = node.inputs[1]
     if turned := graph.source(source, {"Transpose"}):
         source = turned.inputs[0]
-    return graph.weights(source) is not None
+    return graph.weights(source) is not None and not graph.source(source, DEQUANTIZE)
 
 
 def _channel_axis(graph: Graph, node: NodeProto, position: int) -> int | None:

@@ -11,8 +11,12 @@ from matrix.model.graph import Graph, attribute, opset_of, subgraphs
 FLOATS: dict[str, int] = {"fp32": TensorProto.FLOAT, "fp16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
 FLOAT_NAMES = {element: name for name, element in FLOATS.items()}
 _ELEMENTS = {f"tensor({name.lower()})": element for name, element in TensorProto.DataType.items()}
-# ONNX allows BF16 for these, and TensorRT does not.
-_NO_BF16 = {"DeformConv", "GridSample", "Mish", "NonZero", "RoiAlign", "STFT"}
+# ONNX allows 16 bits for these, but TensorRT-RTX 1.6 and 1.7 then refuse them, or TensorRT's list of operators does.
+_FP32_ONLY = {"Celu", "MeanVarianceNormalization", "STFT", "TensorScatter"}
+_NO_BF16 = _FP32_ONLY | {
+    "ConvTranspose", "DeformConv", "GlobalLpPool", "GridSample", "GRU", "HardSwish", "LpNormalization", "Mish",
+    "NonZero", "RoiAlign",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def _signature(op: str, opset: int) -> Signature | None:
     if not defs.has(op, opset, ""):
         return None
     schema = defs.get_schema(op, opset, "")
-    barred = {TensorProto.BFLOAT16} if op in _NO_BF16 else set()
+    barred = {FLOATS[name] for name, ops in (("fp16", _FP32_ONLY), ("bf16", _NO_BF16)) if op in ops}
     allowed = {
         item.type_str: frozenset({_ELEMENTS.get(name, 0) for name in item.types} - barred)
         for item in (*schema.inputs, *schema.outputs)

@@ -47,7 +47,7 @@ def beyond_int32(subject: Subject) -> Iterator[Hit]:
         if not -(2**31) <= low <= high < 2**31 and (readers := _readers(graph, name, _NO_LIMIT)):
             yield Hit(
                 _with_source(graph, name, readers),
-                f"{name} holds the INT64 value {max(low, high, key=abs):.0f}, which the parser clamps to INT32, so "
+                f"{name} holds the INT64 value {max(low, high, key=abs)}, which the parser clamps to INT32, so "
                 "answers change.",
                 "Keep it within 32 bits, or use a later release.",
                 Releases((9, 0)),
