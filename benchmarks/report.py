@@ -48,13 +48,18 @@ def write(folder: Path) -> tuple[float, float]:
 
 
 def browse(browser: Browser, report: Path) -> list[float]:
-    """Seconds until the page is drawn, until every cell is compared with the baseline, and to open two engines."""
+    """Seconds until the page is drawn (wall, then CPU), until all is compared with the baseline, and to open a row."""
     page = browser.new_page(viewport={"width": 1400, "height": 900})
+    metrics = page.context.new_cdp_session(page)
+    metrics.send("Performance.enable", {"timeDomain": "threadTicks"})
     drawn = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
     start = time.perf_counter()
     page.goto(report.as_uri())
     page.evaluate(drawn)
     times = [time.perf_counter() - start]
+    times += [
+        each["value"] for each in metrics.send("Performance.getMetrics")["metrics"] if each["name"] == "ProcessTime"
+    ]
     page.wait_for_function("() => document.getElementById('tools').ariaBusy === 'false'")
     times.append(time.perf_counter() - start)
     start = time.perf_counter()
@@ -70,17 +75,18 @@ def main() -> None:
     compileall.compile_dir(ROOT / "matrix", quiet=1)  # as an installed package is
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        browser.new_page().set_content("A browser's first page waits for its start.")
         for name, (cells, targets, blocks, lines, goal) in SIZES.items():
             with tempfile.TemporaryDirectory() as folder:
                 log = "[V] [TRT] Tactic: 0x1234 Time: 0.0123 ms\n" * lines
                 report = synthetic.large(Path(folder), cells, targets, blocks, log).folder / "report.html"
                 wall, cpu = write(report.parent)
-                opened, compared, panel = browse(browser, report)
+                opened, open_cpu, compared, panel = browse(browser, report)
                 print(
                     f"{name}: {report.stat().st_size / 1e6:.2f} MB\n"
                     f"  written in {wall:.3f} s, with {cpu:.3f} s of CPU (goal {goal} s)\n"
-                    f"  opens in {opened:.2f} s (goal 2 s), all compared by {compared:.2f} s, "
-                    f"side by side in {panel:.2f} s"
+                    f"  opens in {opened:.2f} s, with {open_cpu:.2f} s of CPU (goal 2 s)\n"
+                    f"  all compared by {compared:.2f} s; a row side by side in {panel:.2f} s"
                 )
 
 

@@ -31,6 +31,7 @@ def command(
 
     Exits 1 for a regression, and 3 when answers are missing.
     """
+    from matrix.analysis.comparison.engines import with_layer_changes
     from matrix.analysis.comparison.gate import compare_runs
     from matrix.analysis.comparison.measures import Margins
     from matrix.errors import UsageError
@@ -45,6 +46,7 @@ def command(
     check_exports(out, junit, markdown, csv)
     margins = Margins(latency=latency_margin, size=size_margin, error=error_margin)
     diff = compare_runs(runs[0].run, runs[-1].run, margins, None if base is None or target is None else (base, target))
+    diff = with_layer_changes(diff, runs[0], runs[-1])
     if out:
         from matrix.report.html import write_report
 

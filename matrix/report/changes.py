@@ -1,6 +1,6 @@
 """The gate's verdicts in words."""
 
-from matrix.analysis.comparison.gate import Diff, Pair
+from matrix.analysis.comparison.gate import Diff, LayerChange, Pair
 from matrix.analysis.comparison.groups import Row
 from matrix.analysis.comparison.verdicts import Aspect, Change
 from matrix.report import wording
@@ -35,6 +35,10 @@ def details(pair: Pair, arrow: str = "->") -> list[str]:
     for aspect, change in pair.changes.items():
         if aspect != "status" and change.verdict in ("regressed", "fixed") and (change.old or change.new):
             lines.append(_describe(aspect, change, arrow))
+    if pair.layers:
+        lines += _layers(
+            pair.layers, slower="latency" in pair.changes and pair.changes["latency"].verdict == "regressed"
+        )
     if pair.expected_failure:
         lines.append(f"expected to fail: {pair.expected_failure}")
     return [*lines, *pair.flags]
@@ -54,6 +58,15 @@ def remarks(diff: Diff) -> list[str]:
         for (aspect, note), count in found.items()
     ]
     return [*uncompared, *filter(None, [diff.problem])]
+
+
+def _layers(change: LayerChange, *, slower: bool) -> list[str]:
+    aspects = ", ".join(f"{aspect} in {count:,}" for aspect, count in change.aspects.items())
+    rows = f"{change.differing:,} of {wording.plural(change.rows, 'row')}"
+    lines = [f"layers differ in {rows}: {aspects}" if aspects else "no known difference in the layers"]
+    if slower and change.added_ms:
+        lines.append(f"slowed most, by {wording.milliseconds(change.added_ms)}: {wording.some(change.slowed_nodes, 4)}")
+    return lines
 
 
 def _describe(aspect: Aspect, change: Change, arrow: str) -> str:

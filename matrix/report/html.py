@@ -5,6 +5,7 @@ import gc
 import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -36,7 +37,7 @@ def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None
 
 
 def _page(runs: Sequence[StoredRun], path: Path, diff: Diff | None, layer_bytes: float) -> str:
-    grid, run = Grid(runs), history.latest(runs)
+    grid, run = Grid(runs), runs[-1].run if diff else history.latest(runs)
     files = {entry.id: attachments.files_of(entry) for entry in grid.entries}
     engines = read_engines(grid, files, layer_bytes)
     changed = diff or _since_the_run_before(runs)
@@ -77,11 +78,12 @@ def _joined(folder: str, names: Sequence[str], suffix: str) -> str:
 
 
 def _since_the_run_before(runs: Sequence[StoredRun]) -> Diff | None:
-    """None where the last two runs share no cell."""
+    """Only the cells that both of the last two runs have."""
     if len(runs) < 2:
         return None
     diff = compare_runs(runs[-2].run, runs[-1].run, Margins())
-    return None if diff.problem else diff
+    shared = (pair for pair in diff.pairs if "absent" not in (pair.changes["status"].old, pair.changes["status"].new))
+    return replace(diff, pairs=tuple(shared), problem=None)
 
 
 def _about(runs: Sequence[StoredRun]) -> list[str]:

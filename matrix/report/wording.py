@@ -119,6 +119,11 @@ def outcome(cell: Cell) -> str:
     return f"{cell.status}{stage}{f': {cell.cause}' if cell.cause else ''}"
 
 
+def beside_evidence(cell: Cell, lines: int) -> str:
+    """The message, unless the first deciding lines already say it."""
+    return "" if any(cell.message in line[:400] for line in cell.evidence[:lines]) else cell.message
+
+
 def where(cells: Sequence[Cell]) -> list[str]:
     """Lines such as "resnet int8 on orin, xavier", with rows that share their targets on one line."""
     targets: dict[str, list[str]] = {}
@@ -141,6 +146,7 @@ def account(group: Group) -> list[tuple[str, str]]:
         ("Log", cell.evidence[0] if cell.evidence and cell.evidence[0] not in cell.message else None),
         ("Nodes", some(group.nodes)),
         ("Pattern", group.separation and str(group.separation)),
+        *(("Lint", finding.message) for finding in group.findings[:2]),
         ("Expected", cell.expected_failure if is_expected(cell) else None),
         ("Next", cell.next_step),
     ]

@@ -6,7 +6,7 @@ const leftOut = (number, noun) => number && hint(`And ${plural(number, `more ${n
 const tagged = (tone, tag, text) => h("p", { "data-tone": tone }, h("b.tag", null, tag), " ", text);
 
 function resultSection(cell, { outcome, message, evidence, nodes, next, caveats = [], command }) {
-  const unchecked = cell.status === "built" && ": accuracy not checked";
+  const unchecked = cell.status === "built" && !message && ": accuracy not checked";
   return h(
     "section",
     { "data-tone": cell.status },

@@ -51,8 +51,9 @@ function comparedRow({ nodes, sides, differences }) {
   return tableRow([[names, told], ...sides.map(side)]);
 }
 
-/** Each run of rows without a known difference becomes one item. */
+/** Each run of rows without a known difference becomes one item, unless that would leave nothing to see. */
 function foldEqual(aligned) {
+  if (!aligned.some((row) => row.differences.length)) return aligned;
   const items = [];
   for (const row of aligned) {
     if (row.differences.length) items.push(row);
@@ -76,7 +77,7 @@ function layerComparison(chosen, engines) {
     if (!Array.isArray(item)) return comparedRow(item);
     const unknowns = distinct(item.flatMap((row) => row.unknowns));
     const label = unknowns.length
-      ? `${plural(item.length, "row")} with no known difference (${unknowns.join(", ")} unknown)`
+      ? `${plural(item.length, "row")} with no known difference (unknown in some: ${unknowns.join(", ")})`
       : plural(item.length, "equal row");
     return foldRow(label, item, comparedRow, heads.length);
   }

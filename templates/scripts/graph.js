@@ -80,7 +80,7 @@ function drawBox({ x, y, layer }, slowest, flagged) {
     svg("title", null, facts.map((fact) => shorten(fact, 400)).join("\n")),
     svg("rect", { width, height, rx: 6 }),
     layer.time_ms && svg("rect", { class: "time", x: 5, y: height - 4, height: 3, width: ((width - 10) * layer.time_ms) / slowest }),
-    svg("text", { class: "name", x: width / 2, y: 15 }, shorten(layer.name, 36)),
+    svg("text", { class: "name", x: width / 2, y: 15 }, shorten(layer.name, 33)),
     svg("text", { x: width / 2, y: 29 }, [...words, named && "lint"].filter(Boolean).join(" · ")),
   );
 }

@@ -147,7 +147,7 @@ def test_no_evidence_is_unknown_and_not_equal(show, tmp_path):
     page = show(store(tmp_path / "run", run(*cells), layers))
     has(box(page, "tactics", "net", 1), "no known difference")
     page.get_by_role("link", name="side by side").click()
-    has(page.locator("#panel"), "2 rows with no known difference (precision, format, tactic, kernel, device unknown)")
+    has(page.locator("#panel"), "Unknown: precision in 2, format in 2, tactic in 2", "tactic unknown")
 
 
 def assert_aligned_as_in_python(show, stored, pairs):

@@ -1,10 +1,15 @@
 """`report` and `diff`, as a user runs them."""
 
 import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.report.synthetic import cell, run, store
+from tests.report.synthetic import built, cell, engine, run, store
 
 
 @pytest.fixture
@@ -71,3 +76,22 @@ def test_diff_within_a_run(cli, lab, tmp_path):
 )
 def test_bad_usage(cli, runs, arguments, told):
     assert told in cli(*arguments.split(), expect=2).stderr
+
+
+def test_diff_says_what_changed_in_a_slower_engine(cli, tmp_path):
+    engines = {"old": engine(3, "int8"), "new": engine(3, "int8", floating=(1,))}
+    cells = {name: built(layers, model="net", precision="int8", target=name) for name, layers in engines.items()}
+    store(tmp_path / "run", run(*cells.values()), {cells[name].key: engines[name] for name in engines})
+    told = cli("diff", "run", "--base", "old", "--new", "new", expect=1).stdout
+    assert "layers differ in 2 of 6 rows: fusion in 1, precision in 1" in told
+    assert "ms: /block1/conv2/Conv, /block1/Add" in told
+
+
+@pytest.mark.parametrize(("candidate", "status"), [("pass", 0), ("failed", 1), ("error", 3)])
+def test_the_guides_ci_job_gates_and_publishes(tmp_path, candidate, status):
+    guide = (Path(__file__).parents[2] / "docs/upgrade-check.md").read_text()
+    command = " ".join(re.search(r"uv run trtmatrix (diff .*\n.*)", guide)[1].split())
+    store(tmp_path / "upgrade", run(cell(target="shipped"), cell(candidate, target="candidate")))
+    script = f"GITHUB_STEP_SUMMARY=summary; {shlex.quote(sys.executable)} -m matrix {command}"
+    assert subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True).returncode == status
+    assert all((tmp_path / name).stat().st_size for name in ("summary", "upgrade/diff.html", "upgrade/junit.xml"))

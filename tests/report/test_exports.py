@@ -82,6 +82,7 @@ def test_the_terminal_tells_each_problem_once(lab, capsys):
     print_matrix(lab.run)
     text = capsys.readouterr().out
     assert "[1] failed at build: no-implementation (1 cell)" in text
+    assert "Lint     Only one input of this Add is quantized." in text
     for told in (
         "JetPack 6.0, MAXN",
         "(throttled)",

@@ -11,6 +11,17 @@ from matrix.results.records import FAILURES, SUCCESSES, Cell, CellKey, Run, Targ
 
 
 @dataclass(frozen=True, kw_only=True)
+class LayerChange:
+    """Two engines, aligned by ONNX node."""
+
+    rows: int
+    differing: int
+    aspects: dict[str, int]  # the rows that differ in each
+    slowed_nodes: tuple[str, ...]  # of the row whose time grew most
+    added_ms: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pair:
     model: str
     precision: str
@@ -24,6 +35,7 @@ class Pair:
     expected_failure: str | None = None
     cause: str | None = None  # of the new cell, as is the message
     message: str = ""
+    layers: LayerChange | None = None  # for a regression
 
     @property
     def old_key(self) -> CellKey:

@@ -34,6 +34,7 @@ class Row(NamedTuple):
 class Group(NamedTuple):
     cells: tuple[Cell, ...]
     separation: Separation | None  # None for a lone cell, and for errors and skips, which say nothing about a model
+    findings: tuple[Finding, ...] = ()  # those of lint that may explain it
 
     @property
     def example(self) -> Cell:
@@ -66,6 +67,7 @@ def group_problems(run: Run) -> list[Group]:
     """Unexpected failures first, then errors, expected failures and skips; the largest group of each first."""
     targets = targets_by_name(run)
     by_model = _by(run.cells, "model")
+    linted = {model.name: model.findings for model in run.models}
     merged: dict[Hashable, Group] = {}
     for cells in by_model.values():
         for same in _equal_failures(cell for cell in cells if cell.status in FAILURES):
@@ -73,10 +75,20 @@ def group_problems(run: Run) -> list[Group]:
             # One cell with nothing beside it shows no pattern.
             separation = separate(same, passing, targets) if passing or len(same) > 1 else None
             key = (_kind(same[0]), _signature(same[0]), separation)
-            merged[key] = Group((*(merged[key].cells if key in merged else ()), *same), separation)
+            known = linted.get(same[0].model, ())
+            findings = [each for cell in same for each in explaining(concerning(known, targets[cell.target]), cell)]
+            so_far = merged.get(key, Group((), separation))
+            merged[key] = Group((*so_far.cells, *same), separation, tuple(dict.fromkeys((*so_far.findings, *findings))))
     unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
     groups = [*merged.values(), *(Group(tuple(cells), None) for cells in unanswered.values())]
     return sorted(groups, key=lambda group: (_urgency(group.example), -len(group.cells)))
+
+
+def concerning(findings: Iterable[Finding], target: Target) -> tuple[Finding, ...]:
+    """Lint is about TensorRT, so nothing concerns the control."""
+    if target.runtime == "onnxruntime":
+        return ()
+    return tuple(finding for finding in findings if not finding.targets or target.name in finding.targets)
 
 
 def explaining(findings: Iterable[Finding], cell: Cell) -> list[Finding]:

@@ -25,7 +25,7 @@ def describe(entry: Entry, history: Sequence[Entry]) -> dict[str, Any]:
     notices = cell.notices[:_MOST_ITEMS]
     described = {
         "outcome": one_line(wording.outcome(cell)),
-        "message": _text(cell.message or entry.column.target.problem or ""),
+        "message": _text(wording.beside_evidence(cell, _MOST_ITEMS)),
         "evidence": _lines(cell.evidence),
         "nodes": _nodes(cell.nodes),
         "next": _text(cell.next_step or ""),

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from matrix.analysis.comparison.groups import Row, targets_by_name
+from matrix.analysis.comparison.groups import Row, concerning, targets_by_name
 from matrix.report import wording
 from matrix.report.history import run_names
-from matrix.results.records import SUCCESSES, Cell, CellKey, Finding, Model, Target
+from matrix.results.records import SUCCESSES, Cell, CellKey, Finding, Target
 from matrix.results.store import StoredRun, slug
 
 _COMFORTABLE_COLUMNS = 8  # beyond this, a target's older runs appear only in its cells' histories
@@ -43,9 +43,7 @@ class Entry(NamedTuple):
 
 class Grid:
     def __init__(self, runs: Sequence[StoredRun]) -> None:
-        self.runs = runs
         self.histories: dict[CellKey, list[Entry]] = {}  # oldest first
-        self.models: dict[str, Model] = {}
         by_target: dict[str, list[Column]] = {}
         for number, (stored, name) in enumerate(zip(runs, run_names(runs), strict=True), 1):
             targets = targets_by_name(stored.run).values()
@@ -77,12 +75,10 @@ class Grid:
         return max(range(len(merits)), key=merits.__getitem__, default=0)
 
     def _add(self, stored: StoredRun, number: int, columns: dict[str, Column]) -> None:
-        models = {model.name: model for model in stored.run.models}
-        self.models |= models
+        linted = {model.name: model.findings for model in stored.run.models}
         for cell in stored.run.cells:
             column = columns[cell.target]
-            known = models[cell.model].findings if cell.model in models and not column.is_control else ()
-            findings = tuple(each for each in known if not each.targets or cell.target in each.targets)
+            findings = concerning(linted.get(cell.model, ()), column.target)
             anchor = f"{slug(*cell.key)}-run{number}" if column.run else ""
             self.histories.setdefault(cell.key, []).append(Entry(anchor, cell, column, findings))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from matrix.analysis.comparison.gate import Diff, Pair
-from matrix.analysis.comparison.groups import Group, Row, explaining, group_problems
+from matrix.analysis.comparison.groups import Group, Row, group_problems
 from matrix.report import changes, wording
 from matrix.report.page.grid import Entry, Grid
 from matrix.report.wording import one_line
@@ -54,25 +54,25 @@ def cards(grid: Grid, run: Run) -> Listing[Card]:
 
 def remarks(grid: Grid, run: Run) -> Listing[Remark]:
     """What matters whatever the status: surprises, notices and lint findings."""
-    found: dict[tuple[str, str], tuple[str, list[Entry]]] = {}
+    found: dict[str, tuple[dict[str, None], dict[str, Entry]]] = {}  # by tag: the distinct texts, and the cells
 
-    def add(tag: str, key: str, text: str, entry: Entry) -> None:
-        entries = found.setdefault((tag, key), (text, []))[1]
-        if not entries or entries[-1] is not entry:
-            entries.append(entry)
+    def add(tag: str, text: str, entry: Entry) -> None:
+        texts, entries = found.setdefault(tag, ({}, {}))
+        texts[text], entries[entry.id] = None, entry
 
     for cell in wording.unexpected_passes(run):
-        reason = cell.expected_failure or ""
-        add("unexpected pass", reason, f"Expected to fail, but did not: {reason}", grid.latest(cell.key))
-    for cell in run.cells:
-        for notice in cell.notices:
-            add(notice.kind, "", notice.message, grid.latest(cell.key))
+        add("unexpected pass", f"Expected to fail, but did not: {cell.expected_failure}", grid.latest(cell.key))
     for cell in run.cells:
         entry = grid.latest(cell.key)
+        for notice in cell.notices:
+            add(notice.kind, notice.message, entry)
         for finding in entry.findings[:_MOST_ITEMS]:
-            add(f"lint: {finding.rule}", cell.model, finding.message, entry)
-    told = [(tag, text, entries) for (tag, _), (text, entries) in found.items()][:_MOST_ITEMS]
-    shown = [Remark("plain", one_line(tag, 60), [one_line(text)], _places(entries, 3)) for tag, text, entries in told]
+            add(f"lint: {finding.rule}", finding.message, entry)
+    shown = []
+    for tag, (texts, entries) in list(found.items())[:_MOST_ITEMS]:
+        more = [f"And {len(texts) - 2:,} more like these."] if len(texts) > 2 else []
+        told = [*map(one_line, list(texts)[:2]), *more]
+        shown.append(Remark("plain", one_line(tag, 60), told, _places(list(entries.values()), 3)))
     return Listing(shown, len(found))
 
 
@@ -92,17 +92,16 @@ def verdicts(grid: Grid, diff: Diff | None) -> Listing[Remark]:
 def _card(grid: Grid, group: Group) -> Card:
     cell, separation = group.example, group.separation
     entries = [grid.latest(each.key) for each in group.cells]
-    findings = dict.fromkeys(each for entry in entries for each in explaining(entry.findings, entry.cell))
     facts = [
         ("Expected", cell.expected_failure if wording.is_expected(cell) else None),
         ("Nodes", wording.some(group.nodes)),
-        *(("Lint", finding.message) for finding in list(findings)[:2]),
+        *(("Lint", finding.message) for finding in group.findings[:2]),
     ]
     return Card(
         status=cell.status,
         title=one_line(wording.outcome(cell).removeprefix(cell.status).lstrip(": "), 120),
         expected=wording.is_expected(cell),
-        message=one_line(cell.message, 600),
+        message=one_line(wording.beside_evidence(cell, 3), 600),
         pattern=one_line(separation.summary) if separation else "",
         rivals=one_line(separation.doubt) if separation else "",
         places=_places(entries, 6),

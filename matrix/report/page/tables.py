@@ -55,12 +55,18 @@ def tables(grid: Grid, engines: Mapping[str, Engine]) -> list[Table]:
         row: max((each.cell.latency_ms or 0 for each in own if each and not each.column.is_control), default=0) or 1
         for row, own in grid.rows.items()
     }
+    # A notice that every cell has tells none of them apart, and is told once below the table.
+    kinds = [{notice.kind for notice in entry.cell.notices} for entry in grid.entries]
+    usual = set.intersection(*kinds) if len(kinds) > 1 else set()
     status = "Open a cell for its errors, layers and log.", "No cell ran."
     accuracy = "Relative L2 error of the output nearest its limit.", "No cell was compared with a reference."
-    tactics = "Layers by precision, and the slowest layer's kernel or tactic.", "No target described its engines."
+    tactics = (
+        "Layers by precision, and one kernel or tactic: the slowest, where layers were timed.",
+        "No target described its engines.",
+    )
     latency = "Median GPU time, with the spread of the samples.", "No cell was timed."
     return [
-        table("status", "Build status", status, lambda entry: _status(entry, grid.histories[entry.cell.key])),
+        table("status", "Build status", status, lambda entry: _status(entry, grid.histories[entry.cell.key], usual)),
         table("accuracy", "Accuracy", accuracy, _accuracy),
         table("tactics", "Tactics", tactics, lambda entry: _tactics(entry, engines.get(entry.id))),
         table("latency", "Latency", latency, lambda entry: _latency(entry, slowest[Row.of(entry.cell)])),
@@ -87,7 +93,7 @@ def _marks(cell: Cell, *starts: str) -> list[str]:
     return [mark for mark in wording.caveats(cell) if mark.startswith(starts)]
 
 
-def _status(entry: Entry, history: Sequence[Entry]) -> Box:
+def _status(entry: Entry, history: Sequence[Entry], usual: set[str]) -> Box:
     cell = entry.cell
     if cell.status in SUCCESSES:
         note = "accuracy not checked" if cell.status == "built" else ""
@@ -96,8 +102,8 @@ def _status(entry: Entry, history: Sequence[Entry]) -> Box:
     marks = list(wording.caveats(cell))
     if explaining(entry.findings, cell):
         marks.append("lint")
-    if cell.notices:
-        marks.append(wording.plural(len(cell.notices), "notice"))
+    kinds = dict.fromkeys(one_line(notice.kind, 40) for notice in cell.notices if notice.kind not in usual)
+    marks += kinds if len(kinds) < 3 else [f"{len(kinds)} notices"]
     past = history[-_LONGEST_TRAIL:] if entry is history[-1] and len(history) > 1 else ()
     trail = [(each.column.run, each.cell.status) for each in past]
     return Box(entry.id, cell.status, cell.status, one_line(note, 70), marks=marks, trail=trail)
