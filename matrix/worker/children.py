@@ -88,7 +88,7 @@ class Runner:
             return {"status": "timeout"}
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(10)  # for its own exit status
-        return {"status": "crashed", "message": "The runner " + _ending(self.stop())}
+        return {"status": "crashed", "message": "The runner " + ending(self.stop())}
 
     @property
     def alive(self) -> bool:
@@ -103,7 +103,7 @@ class Runner:
         return self._child.wait()
 
 
-def _ending(status: int) -> str:
+def ending(status: int) -> str:
     if status >= 0:
         return "exited with status {}".format(status)
     meanings = {

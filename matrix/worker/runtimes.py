@@ -14,6 +14,7 @@ RUNTIMES = {
     "tensorrt": ("tensorrt", ".trt.runtime", "TensorRT"),
     "tensorrt-rtx": ("tensorrt_rtx", ".trt.runtime", "TensorRT"),
     "onnxruntime": ("onnxruntime", ".ort", "OnnxRuntime"),
+    "trtexec": ("", ".trtexec", "Trtexec"),
 }
 _DEFAULTS = ("tensorrt", "tensorrt-rtx")
 

@@ -1,27 +1,27 @@
 """Turns a precision and builder options into a builder config. What the target cannot honour skips the cell."""
 
 import re
-from typing import Any, Dict, Optional, Set
+from typing import Any, Dict, Optional
 
 from ..device import Device
 from ..job import Job
 from ..outcomes import Skipped
+from . import limits
 from .release import Release, member
 
 _FLAGS = {"fp16": "FP16", "bf16": "BF16", "int8": "INT8", "fp8": "FP8", "tf32": "TF32"}
 _TYPES = {"fp32": "FLOAT", "fp16": "HALF", "bf16": "BF16", "int8": "INT8"}
-_LOWEST_CAPABILITY = {"tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 9), "int8": (6, 1)}
 _SWITCHES = {"sparsity": "SPARSE_WEIGHTS", "version_compatible": "VERSION_COMPATIBLE"}
 
 
 class Options:
     def __init__(self, release: Release, device: Optional[Device], job: Job) -> None:
         self._release, self._trt, self._device = release, release.trt, device
-        self._spec, self._asked = job.spec, job.options
-        self._precisions: Set[str] = {*job.spec["precision"].split("+"), job.spec["quantized"] or "fp32"}
+        self._job, self._asked = job, job.options
 
     def config(self) -> Any:
         """Needs no network, so that a cell is skipped before it is parsed."""
+        limits.check(self._job, self._device)
         config = self._release.builder.create_builder_config()
         for step in (self._precision, self._constraints, self._tactic_sources, self._dla, self._settings):
             step(config)
@@ -54,11 +54,7 @@ class Options:
 
     def _precision(self, config: Any) -> None:
         self._release.set_flag(config, "TF32", False)
-        gpu = self._device and self._device.gpu
-        for precision in sorted(self._precisions - {"fp32"}):
-            slow = precision == "int8" and not getattr(self._release.builder, "platform_has_fast_int8", True)
-            if gpu and (slow or gpu.capability < _LOWEST_CAPABILITY.get(precision, (0, 0))):
-                raise Skipped("{} has no {} arithmetic".format(gpu.name, precision.upper()))
+        for precision in sorted(limits.precisions(self._job) - {"fp32"}):
             if precision == "tf32" or not self._release.strongly_typed:
                 self._require(config, _FLAGS[precision], precision.upper())
 
@@ -98,8 +94,6 @@ class Options:
             cores = 2 if self._device and self._device.gpu.capability == (7, 2) else 0
         if core >= cores:
             raise Skipped("this target has {} DLA cores, so there is no core {}".format(cores or "no", core))
-        if not self._precisions & {"fp16", "int8"}:
-            raise Skipped("the DLA computes in fp16 or int8 only")
         config.default_device_type = self._trt.DeviceType.DLA
         config.DLA_core = core
         self._release.set_flag(config, "GPU_FALLBACK", bool(self._asked.get("gpu_fallback")))
@@ -117,6 +111,4 @@ class Options:
             level = getattr(getattr(self._trt, "HardwareCompatibilityLevel", None), wanted.upper(), None)
             if level is None:
                 raise self._lacks("hardware compatibility level " + wanted)
-            if self._device and (self._device.board or self._device.gpu.capability < (8, 0)):
-                raise Skipped("hardware compatibility needs a discrete GPU from Ampere on")
             config.hardware_compatibility_level = level

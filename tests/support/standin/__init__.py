@@ -13,7 +13,7 @@ from tests.support.standin import server
 from tests.support.standin.surfaces import RELEASES, VERSIONS, surface
 from tests.support.standin.trtfake.kinds import check_fault
 
-__all__ = ["DEVICES", "RELEASES", "VERSIONS", "events", "inventory", "plugin", "target"]
+__all__ = ["DEVICES", "RELEASES", "VERSIONS", "events", "inventory", "plugin", "target", "toml"]
 
 HERE = Path(__file__).parent
 # Short name: the driver's name, compute capability, GiB, and whether it shares the host's memory.
@@ -108,7 +108,7 @@ def inventory(folder, targets=None, /, **named):
     """Writes folder/hosts.toml from tables by name, given as a dict or as keywords, and returns its path."""
     lines = []
     for name, table in {**(targets or {}), **named}.items():
-        lines += [f"[targets.{json.dumps(name)}]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+        lines += [f"[targets.{json.dumps(name)}]", *(f"{key} = {toml(value)}" for key, value in table.items())]
     path = Path(folder, "hosts.toml")
     path.write_text("\n".join(lines) + "\n")
     return path
@@ -132,7 +132,10 @@ def events(table, kind=None):
     return [event for event in found if kind in (None, event["kind"])]
 
 
-def _toml(value):
+def toml(value):
+    """A value as inline TOML."""
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml, value)) + "]"
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + " }"
     return json.dumps(value, default=str, ensure_ascii=False)

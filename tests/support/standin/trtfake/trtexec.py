@@ -25,10 +25,10 @@ def say(level, text):
 
 class Logger(ILogger):
     def __init__(self, verbose):
-        self._constructed, self.verbose = True, verbose
+        self._constructed, self._verbose = True, verbose
 
     def log(self, severity, message):
-        if self.verbose or severity.name != "VERBOSE":
+        if self._verbose or severity.name != "VERBOSE":
             say("EEWIV"[int(severity)], f"[TRT] {message}")
 
 
@@ -110,10 +110,8 @@ def _infer(options, engine):
 
 class _Allocator:
     def __init__(self, address):
-        self.reallocate_output = lambda *_: address
+        self.reallocate_output = self.reallocate_output_async = lambda *_: address
         self.notify_shape = lambda *_: None
-
-    reallocate_output_async = None
 
 
 def _load(name, path, size):

@@ -87,10 +87,12 @@ def _set_precisions(options, network, config):
     if "precisionConstraints" in options:
         config.set_flag(BuilderFlag._all[options["precisionConstraints"].upper() + "_PRECISION_CONSTRAINTS"])
         members = {precision: DataType._all[member] for member, precision in PRECISIONS.items()}
-        for name, precision in flags.pairs(options.get("layerPrecisions")).items():
-            for layer in network._layers:
-                if layer.name == name:
-                    layer.precision = members[precision]
+        precisions, types = (flags.pairs(options.get(flag)) for flag in ("layerPrecisions", "layerOutputTypes"))
+        for layer in network._layers:
+            if layer.name in precisions:
+                layer.precision = members[precisions[layer.name]]
+            for index in range(layer.num_outputs) if layer.name in types else ():
+                layer.set_output_type(index, members[types[layer.name]])
 
 
 def _set_options(options, config):

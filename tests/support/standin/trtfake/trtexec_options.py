@@ -18,7 +18,7 @@ _SPANS = {
     ((8, 2), (99, 0)): "exportLayerInfo profilingVerbosity",
     ((8, 2), (11, 0)): "precisionConstraints",
     ((8, 4), (99, 0)): "memPoolSize",
-    ((8, 4), (11, 0)): "layerPrecisions",
+    ((8, 4), (11, 0)): "layerPrecisions layerOutputTypes",
     ((8, 6), (99, 0)): "skipInference staticPlugins dynamicPlugins ~plugins builderOptimizationLevel "
     "versionCompatible hardwareCompatibilityLevel dumpRawBindingsToFile",
     ((8, 6), (11, 0)): "fp8",
