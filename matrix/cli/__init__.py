@@ -4,9 +4,12 @@ import importlib.util
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from matrix import __version__
+from matrix.cli.common import print_json
 from matrix.errors import TargetError, UsageError
 
 # Each is a module here, with a function named `command`.
@@ -17,14 +20,27 @@ COMMANDS = (
 _INTERRUPTED = 130
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"trtmatrix {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Build and verify ONNX models on every TensorRT release and device you ship to.",
         no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
         if importlib.util.find_spec(f"matrix.cli.{name}_"):
             app.command(name)(importlib.import_module(f"matrix.cli.{name}_").command)
@@ -42,4 +58,6 @@ def main() -> None:
         raise
     except (UsageError, TargetError) as error:
         print(f"error: {error}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"error": str(error).encode(errors="replace").decode()})
         sys.exit(2 if isinstance(error, UsageError) else 3)

@@ -14,7 +14,7 @@ def command(
     on: On = None,
     json: Json = False,
 ) -> None:
-    """Show or clear the cache on this machine, and those on the targets that are named."""
+    """Show or clear the caches, here and on the named targets."""
     from matrix.cli.progress import Live
     from matrix.dispatch.upkeep import own_cache, target_caches
     from matrix.report.console import show

@@ -5,7 +5,7 @@ from matrix.cli.run_ import Out, run_and_print
 
 
 def command(out: Out = None, json: Json = False) -> None:
-    """Run a real version matrix on generated models, with or without a GPU."""
+    """Run a real version matrix, with or without a GPU."""
     import shutil
 
     import typer

@@ -15,7 +15,7 @@ def command(
     on: On = None,
     json: Json = False,
 ) -> None:
-    """Probe every target: what is there, what is missing, and how to fix it."""
+    """Probe targets: what is there, and how to fix what is not."""
     from matrix.cli.progress import Live
     from matrix.dispatch.fleet import probe_targets
     from matrix.report import wording

@@ -19,7 +19,7 @@ Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The run'
 @with_request
 def command(
     request: "Request",
-    paths: Annotated[list[Path], typer.Argument(metavar="MODEL... | SWEEP.toml", show_default=False)],
+    paths: Annotated[list[Path], typer.Argument(metavar="MODEL|SWEEP", help="ONNX files or folders; or a .toml.")],
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and contact no target.")] = False,
     junit: Junit = None,

@@ -10,7 +10,7 @@ from matrix.dispatch.measured import Measured
 from matrix.dispatch.plan import Task
 from matrix.dispatch.prepared import reference_name
 from matrix.errors import TargetError
-from matrix.spec.options import merge
+from matrix.spec.options import Options, merge
 from matrix.spec.sweep import DEFAULT_VARIANT
 
 
@@ -27,9 +27,12 @@ def reference_for(measured: Measured, fleet: Fleet, measure: Callable[[Task], Me
             return Reference(reference_name(), partial(read_reference, model.reference()))
         except NoReference as reason:
             return f"{reason}. Name a target as the model's `reference`."
-    options = merge(fleet[name].spec, model.spec)
+    own = measured.task
+    # The model needs a variant's plugins wherever it runs, but not those that were built for another target.
+    shared = [path for path in own.options.plugins or () if path not in (fleet[own.target].spec.plugins or ())]
+    options = merge(fleet[name].spec, model.spec, Options(plugins=tuple(shared) or None))
     task = Task(model=model, precision=model.precision, variant=DEFAULT_VARIANT, target=name, options=options)
-    if (name, task.precision, options) == (measured.task.target, measured.task.precision, measured.task.options):
+    if (name, task.precision, options.given()) == (own.target, own.precision, own.options.given()):
         return "this cell is the reference"
     try:
         answers = measure(task)

@@ -12,23 +12,27 @@ from matrix.spec.options import Options
 class TargetSpec(Options):
     """One runtime on one device. The keys combine; with none of them it is this machine and this Python."""
 
-    ssh: str | None = Field(None, min_length=1, description="What ssh itself accepts, or ssh://user@host:port.")
-    ssh_config: LocalPath | None = Field(None, description="ssh's -F.")
-    image: str | None = Field(None, min_length=1, description="A Docker image to run in.")
-    launcher: tuple[str, ...] = Field((), description="A command that passes stdin and stdout through, such as srun.")
-    python: str | None = Field(None, min_length=1, description="The interpreter on the target.")
-    packages: OneOrMore[str] = Field((), description="Requirements for a cached environment, made from `python`.")
+    ssh: str | None = Field(default=None, min_length=1, description="What ssh itself accepts, or ssh://user@host:port.")
+    ssh_config: LocalPath | None = Field(default=None, description="ssh's -F.")
+    image: str | None = Field(default=None, min_length=1, description="A Docker image to run in.")
+    launcher: tuple[str, ...] = Field(
+        default=(), description="A command that passes stdin and stdout through, such as srun."
+    )
+    python: str | None = Field(default=None, min_length=1, description="The interpreter on the target.")
+    packages: OneOrMore[str] = Field(
+        default=(), description="Requirements for a cached environment, made from `python`."
+    )
     runtime: Literal["tensorrt", "tensorrt-rtx", "onnxruntime", "trtexec"] | None = Field(
-        None, description="By default, whichever TensorRT imports."
+        default=None, description="By default, whichever TensorRT imports."
     )
-    trtexec: str | None = Field(None, description="The trtexec program, where it is in no usual place.")
-    provider: str | None = Field(None, description="ONNX Runtime's execution provider; by default the CPU's.")
+    trtexec: str | None = Field(default=None, description="The trtexec program, where it is in no usual place.")
+    provider: str | None = Field(default=None, description="ONNX Runtime's execution provider; by default the CPU's.")
     gpu: Annotated[int, Field(ge=0)] | Literal["none"] = Field(
-        0, description='The GPU\'s index, or "none" to build without verifying.'
+        default=0, description='The GPU\'s index, or "none" to build without verifying.'
     )
-    env: dict[str, str] = Field({}, description="Environment variables. Secrets are kept out of results.")
-    runners: int | None = Field(None, ge=1, le=64, description="How many cells may build at once.")
-    silence: Seconds = Field(60, description="Seconds without a sign of life before the host counts as lost.")
+    env: dict[str, str] = Field(default={}, description="Environment variables. Secrets are kept out of results.")
+    runners: int | None = Field(default=None, ge=1, le=64, description="How many cells may build at once.")
+    silence: Seconds = Field(default=60, description="Seconds without a sign of life before the host counts as lost.")
 
     @property
     def is_this_machine(self) -> bool:

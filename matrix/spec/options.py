@@ -18,29 +18,32 @@ def _tactic_source(value: Any) -> Any:
 
 class Options(Table):
     precision_constraints: Literal["obey", "prefer"] | None = Field(
-        None, description="Whether a precision that cannot be met fails the build, or falls back."
+        default=None, description="Whether a precision that cannot be met fails the build, or falls back."
     )
     layer_precisions: dict[str, Literal["fp32", "fp16", "bf16", "int8"]] | None = Field(
-        None, description="Precision by node name, where * and ? are wildcards. Implies obey, unless prefer is set."
+        default=None,
+        description="Precision by node name, where * and ? are wildcards. Implies obey, unless prefer is set.",
     )
     tactic_sources: OneOrMore[Annotated[str, BeforeValidator(_tactic_source)]] | None = Field(
-        None, description='"-CUDNN" and "+CUBLAS" change the default set; bare names replace it.'
+        default=None, description='"-CUDNN" and "+CUBLAS" change the default set; bare names replace it.'
     )
     exclude_tactics: OneOrMore[str] | None = Field(
-        None, description="Tactic ids that the builder may not choose, in hex. Needs the algorithm selector."
+        default=None, description="Tactic ids that the builder may not choose, in hex. Needs the algorithm selector."
     )
-    workspace: Size | None = Field(None, description='Builder workspace, such as "512M".')
-    optimization_level: int | None = Field(None, ge=0, le=5, description="Builder optimization level.")
-    sparsity: bool | None = Field(None, description="Allow tactics for structured-sparse weights.")
-    dla_core: int | None = Field(None, ge=0, description="Build for this DLA core.")
-    gpu_fallback: bool | None = Field(None, description="Let layers that the DLA refuses run on the GPU.")
-    version_compatible: bool | None = Field(None, description="Build an engine that later releases can load.")
+    workspace: Size | None = Field(default=None, description='Builder workspace, such as "512M".')
+    optimization_level: int | None = Field(default=None, ge=0, le=5, description="Builder optimization level.")
+    sparsity: bool | None = Field(default=None, description="Allow tactics for structured-sparse weights.")
+    dla_core: int | None = Field(default=None, ge=0, description="Build for this DLA core.")
+    gpu_fallback: bool | None = Field(default=None, description="Let layers that the DLA refuses run on the GPU.")
+    version_compatible: bool | None = Field(default=None, description="Build an engine that later releases can load.")
     hardware_compatibility: Literal["ampere_plus", "same_compute_capability"] | None = Field(
-        None, description="Build an engine that other GPUs can load."
+        default=None, description="Build an engine that other GPUs can load."
     )
-    plugins: OneOrMore[LocalPath] | None = Field(None, description="Plugin libraries, which are sent to the target.")
-    verbose: bool | None = Field(None, description="Keep TensorRT's verbose log.")
-    run_on: OneOrMore[str] | None = Field(None, description="Also load and verify the engine on these targets.")
+    plugins: OneOrMore[LocalPath] | None = Field(
+        default=None, description="Plugin libraries, which are sent to the target."
+    )
+    verbose: bool | None = Field(default=None, description="Keep TensorRT's verbose log.")
+    run_on: OneOrMore[str] | None = Field(default=None, description="Also load and verify the engine on these targets.")
 
     def given(self) -> dict[str, Any]:
         """The builder options that are set, as JSON values."""

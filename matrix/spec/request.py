@@ -99,7 +99,7 @@ def resolve(request: Request, stored: Sweep | None = None) -> Resolved:
     hosts = request.hosts or sweep.hosts
     targets, on = choose_targets(hosts, sweep.targets, request.on or sweep.on)
     models = _name_models(sweep.models, file)
-    variants = sweep.variants or {DEFAULT_VARIANT: merge()}
+    variants = sweep.variants or {DEFAULT_VARIANT: Options()}
     extra = _options(request.option)
     return Resolved(
         request=request,

@@ -35,10 +35,10 @@ class Range(Table):
 class Tolerance(Table):
     """Replaces the default limits for an output. Each limit that is given must hold."""
 
-    relative_l2: NonNegativeFloat | None = Field(None, description="|got - ref| / |ref| over each batch row.")
-    atol: NonNegativeFloat | None = Field(None, description="Each element is within atol + rtol * |ref|.")
-    rtol: NonNegativeFloat | None = Field(None, description="See atol.")
-    ignore: bool = Field(False, description="Do not judge this output.")
+    relative_l2: NonNegativeFloat | None = Field(default=None, description="|got - ref| / |ref| over each batch row.")
+    atol: NonNegativeFloat | None = Field(default=None, description="Each element is within atol + rtol * |ref|.")
+    rtol: NonNegativeFloat | None = Field(default=None, description="See atol.")
+    ignore: bool = Field(default=False, description="Do not judge this output.")
 
 
 class Metric(Table):
@@ -46,26 +46,38 @@ class Metric(Table):
 
     kind: Literal["topk", "detection", "function"]
     min: float = Field(description="The lowest value that passes.")
-    output: str | None = Field(None, description="The output to read, where there are several.")
-    k: int = Field(1, ge=1, description="topk: the reference's best class must be among this many.")
-    file: LocalPath | None = Field(None, description="function: the Python file, which runs on the controller.")
-    function: str = Field("metric", description="function: its name in that file.")
+    output: str | None = Field(default=None, description="The output to read, where there are several.")
+    k: int = Field(default=1, ge=1, description="topk: the reference's best class must be among this many.")
+    file: LocalPath | None = Field(default=None, description="function: the Python file, which runs on the controller.")
+    function: str = Field(default="metric", description="function: its name in that file.")
 
 
 class ModelSpec(Options):
     """A model, or a glob of models, and how to exercise it."""
 
     path: LocalPath = Field(description="An ONNX file, or a glob.")
-    name: str | None = Field(None, min_length=1, description="By default the file's stem.")
-    precisions: OneOrMore[Precision] = Field((), description="Replaces the sweep's precisions.")
-    profile: dict[str, Range] = Field({}, description="min, opt and max by input. The engine is checked at all three.")
-    shapes: OneOrMore[Shapes] = Field((), description='More shapes to check, such as "x:2x3x224x224".')
-    inputs: OneOrMore[LocalPath] = Field((), description="Real inputs: .npz, .npy or Polygraphy .json; globs, folders.")
-    ranges: dict[str, tuple[float, float]] = Field({}, description="Lowest and highest generated value, by input.")
-    calibration: LocalPath | None = Field(None, description="A folder of .npy or .npz files for INT8 calibration.")
-    calibration_cache: LocalPath | None = Field(None, description="A TensorRT calibration cache.")
-    tolerances: dict[str, Tolerance] = Field({}, description="Limits by output name, where * and ? are wildcards.")
-    reference: str | None = Field(None, description="A target whose outputs are the reference, not ONNX Runtime's.")
+    name: str | None = Field(default=None, min_length=1, description="By default the file's stem.")
+    precisions: OneOrMore[Precision] = Field(default=(), description="Replaces the sweep's precisions.")
+    profile: dict[str, Range] = Field(
+        default={}, description="min, opt and max by input. The engine is checked at all three."
+    )
+    shapes: OneOrMore[Shapes] = Field(default=(), description='More shapes to check, such as "x:2x3x224x224".')
+    inputs: OneOrMore[LocalPath] = Field(
+        default=(), description="Real inputs: .npz, .npy or Polygraphy .json; globs, folders."
+    )
+    ranges: dict[str, tuple[float, float]] = Field(
+        default={}, description="Lowest and highest generated value, by input."
+    )
+    calibration: LocalPath | None = Field(
+        default=None, description="A folder of .npy or .npz files for INT8 calibration."
+    )
+    calibration_cache: LocalPath | None = Field(default=None, description="A TensorRT calibration cache.")
+    tolerances: dict[str, Tolerance] = Field(
+        default={}, description="Limits by output name, where * and ? are wildcards."
+    )
+    reference: str | None = Field(
+        default=None, description="A target whose outputs are the reference, not ONNX Runtime's."
+    )
     metric: Metric | None = None
 
 
@@ -82,22 +94,24 @@ class Expectation(Selector):
     """Cells that are known to fail."""
 
     reason: str = Field(min_length=1, description="Why, such as a link to the bug.")
-    cause: str | None = Field(None, description="Only a failure with this cause is expected.")
+    cause: str | None = Field(default=None, description="Only a failure with this cause is expected.")
 
 
 class Sweep(Table):
     """The cells to run: every model at every precision, in every variant, on every target."""
 
     models: tuple[ModelSpec, ...] = Field(min_length=1)
-    precisions: OneOrMore[Precision] = Field((), description="By default each model runs as it is written.")
-    variants: dict[str, Options] = Field({}, description='Named sets of builder options. "default" has none.')
-    hosts: LocalPath | None = Field(None, description="The inventory.")
-    targets: dict[str, TargetSpec] = Field({}, description="Targets beside those of the inventory.")
-    on: OneOrMore[str] = Field((), description="The targets to use, as --on names them. By default, all.")
-    exclude: tuple[Selector, ...] = Field((), description="Cells to leave out.")
-    expect: tuple[Expectation, ...] = Field((), description="Expected failures.")
-    seed: NonNegativeInt = Field(0, description="Seeds the generated inputs.")
-    timeout: Seconds = Field(3600, description="Seconds for one cell, not counting waits for the GPU.")
-    out: LocalPath | None = Field(None, description="The run's folder.")
-    cache: bool = Field(True, description="Take unchanged cells from the cache.")
-    timing_cache: bool = Field(False, description="Replay earlier tactics: faster, but hides changes in tactics.")
+    precisions: OneOrMore[Precision] = Field(default=(), description="By default each model runs as it is written.")
+    variants: dict[str, Options] = Field(default={}, description='Named sets of builder options. "default" has none.')
+    hosts: LocalPath | None = Field(default=None, description="The inventory.")
+    targets: dict[str, TargetSpec] = Field(default={}, description="Targets beside those of the inventory.")
+    on: OneOrMore[str] = Field(default=(), description="The targets to use, as --on names them. By default, all.")
+    exclude: tuple[Selector, ...] = Field(default=(), description="Cells to leave out.")
+    expect: tuple[Expectation, ...] = Field(default=(), description="Expected failures.")
+    seed: NonNegativeInt = Field(default=0, description="Seeds the generated inputs.")
+    timeout: Seconds = Field(default=3600, description="Seconds for one cell, not counting waits for the GPU.")
+    out: LocalPath | None = Field(default=None, description="The run's folder.")
+    cache: bool = Field(default=True, description="Take unchanged cells from the cache.")
+    timing_cache: bool = Field(
+        default=False, description="Replay earlier tactics: faster, but hides changes in tactics."
+    )
