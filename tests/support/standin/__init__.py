@@ -49,7 +49,8 @@ def target(folder, release="10.3", *, faults=(), device="A10", dla_cores=0, gpus
       cuda_error   an illegal address, after which every CUDA call in the process fails
       wait         takes `seconds` longer
       log          logs `message` at `severity` ("WARNING")
-    Those happen at `stage`: import, parse, build (the default), load or run. These change the engine:
+    Those happen at `stage`: import, parse, build (the default), load or run. At calibrate, a fault of any kind
+    makes the GPU's memory run out after the first batch. These change the engine:
       wrong        the node's output is off by a quarter; or is multiplied by `factor`; or comes from the op `replace`
       wrong_rows   likewise, in every batch row but the first
       nan          one value is NaN

@@ -70,6 +70,8 @@ def _from_batches(plan, config):
             ranges[name] = max(largest, ranges.get(name, 0))
         log("INFO", f"  Calibrated batch {batches} in 0.01 seconds.")
         plan["calibration"]["batches"] = batches = batches + 1
+        gpu.exhausted = any(fault.get("stage") == "calibrate" for fault in faults.FAULTS)
+    gpu.exhausted = False
     scales = {name: largest / 127 for name, largest in ranges.items() if largest}
     if scales:
         _write_cache(calibrator, scales)

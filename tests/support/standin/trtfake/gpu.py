@@ -12,6 +12,7 @@ current = threading.local()  # .device, once the thread has a context
 blocks = {}  # address -> bytearray
 streams = {0: {"blocking": True, "pending": []}}
 sticky = 0
+exhausted = False
 clock_ms = 0.0
 _next_address = 0x5F00_0000_0000
 
@@ -65,7 +66,7 @@ def free_memory():
 def allocate(size):
     if not size:
         raise CudaError(INVALID_VALUE)
-    if size > free_memory():
+    if size > free_memory() or exhausted:
         raise CudaError(OUT_OF_MEMORY)
     address = handle(size)
     blocks[address] = bytearray(b"\x7b") * size  # new memory is not zero

@@ -13,5 +13,5 @@ def check_fault(fault):
     unknown = set(fault) - _DETAILS - _ON_NODES - _ON_BUILDS
     assert not unknown, f"a fault has no {sorted(unknown)}"
     assert fault["kind"] in EVENTS | VALUES | LAYERS, f"no such kind of fault: {fault['kind']}"
-    assert fault.get("stage", "build") in ("import", "parse", "build", "load", "run"), fault["stage"]
+    assert fault.get("stage", "build") in ("import", "parse", "calibrate", "build", "load", "run"), fault["stage"]
     return fault

@@ -94,7 +94,7 @@ class OnnxParser(Bound):
         except Failure as failure:
             node = failure.node
             self._errors.append(ParserError("UNSUPPORTED_NODE" if node else "INVALID_VALUE", str(failure), node))
-            if node and RELEASE >= (8, 0):
+            if node and RELEASE >= (7, 1):
                 where = f'{node["index"]} [{node["op"]} -> "{node["outputs"][0]}"]'
                 log("ERROR", f"ModelImporter.cpp:726: While parsing node number {where}:")
             return False

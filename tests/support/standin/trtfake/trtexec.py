@@ -104,7 +104,7 @@ def _infer(options, engine):
         gpu.finish_blocking()
     _report(options, plan)
     for name in buffers if "dumpRawBindingsToFile" in options else ():
-        _dump(plan, name, context._all_shapes()[name], gpu.view(*buffers[name]))
+        _dump(plan, name, context._last[1]["shapes"][name], gpu.view(*buffers[name]))
     return context
 
 

@@ -20,14 +20,14 @@ class Calibrator(IInt8Calibrator):
 
     def __init__(self, path, names):
         super().__init__()
-        self.cache = Path(path).read_bytes() if path and Path(path).exists() else b""
-        if b"-EntropyCalibration2\n" not in self.cache:
+        self._cache = Path(path).read_bytes() if path and Path(path).exists() else b""
+        if b"-EntropyCalibration2\n" not in self._cache:
             record("misuse", message="trtexec made its INT8 scales up")
             lines = "".join(f"{name}: 3{random.choice('89ab')}000000\n" for name in names)
-            self.cache = f"TRT-0-EntropyCalibration2\n{lines}".encode()
+            self._cache = f"TRT-0-EntropyCalibration2\n{lines}".encode()
 
     def read_calibration_cache(self):
-        return self.cache
+        return self._cache
 
 
 def build(options, logger, say):
