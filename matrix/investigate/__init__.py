@@ -1,1 +1,1 @@
-"""From a red cell to a confirmed bug. Each step only dispatches more cells."""
+"""From a red cell to a confirmed bug: locate, reduce, bisect and bundle. Each only dispatches more cells."""

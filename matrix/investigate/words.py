@@ -1,0 +1,62 @@
+"""What the commands found, as lines for a terminal."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+from matrix.report import wording
+from matrix.report.console import paint, paragraph
+from matrix.results.records import Cell
+
+if TYPE_CHECKING:
+    from matrix.investigate.locate import Location
+
+
+def headline(text: str) -> str:
+    return paint(wording.one_line(text), "bold")
+
+
+def fact(label: str, text: str) -> list[str]:
+    return paragraph(text, f"{label:<9}")
+
+
+def verbatim(label: str, text: str) -> str:
+    """Neither wrapped nor shortened, so that it can be pasted."""
+    return f"    {label:<9}{wording.one_line(text, 1 << 30)}"
+
+
+def about(cell: Cell) -> list[str]:
+    return fact("Cell", f"{cell.key}: {wording.outcome(cell)}") + fact("", cell.message)
+
+
+def located(found: "Location") -> list[str]:
+    from matrix.investigate.plot import bars
+
+    if not found.node:
+        return [headline(found.message), *(line for n in found.cell.notices for line in fact("Note", n.message))]
+    lines = [headline(f"The mismatch begins at {found.node} ({found.op}).")]
+    lines += about(found.cell) + fact("Tensor", f"{found.tensor} at {found.case}: {found.message}")
+    lines += fact("Method", _method(found))
+    if overflow := found.overflow:
+        text = f"{overflow.tensor}, from {overflow.node}, is the first tensor beyond FP16's 65504"
+        lines += fact("Overflow", f"{text}: it reaches {overflow.peak:.6g}.")
+    if cure := found.cure:
+        doubt = "" if cure.minimal else " Fewer layers may do."
+        lines += fact("Cure", f"Hold {wording.some(cure.layers)} in FP32. Built so, it {cure.result}.{doubt}")
+        lines += [verbatim("", f"--option {shlex.quote(cure.option)}")]
+    lines += [line for notice in found.cell.notices for line in fact("Note", notice.message)]
+    return [*lines, "", "Relative L2 against the reference, along the graph:", *bars(found)]
+
+
+def _method(found: "Location") -> str:
+    if found.method == "cuts":
+        why = "hid the mismatch, since it changes fusions" if found.hidden else "gave no engine that runs"
+        nodes = f"The smallest part that is wrong: {wording.some(found.nodes, 12)}."
+        return f"Marking every tensor as an output {why}, so the graph was cut instead. {nodes}"
+    marked = "Every tensor was marked as an output, and the mismatch stayed."
+    if found.gradual:
+        return f"{marked} No one node is to blame: the error grows along the graph, and passes the limit here."
+    return marked + {
+        True: " The node is also wrong alone, on the reference's inputs.",
+        False: " Alone, on the reference's inputs, the node is right: it depends on the nodes around it.",
+        None: "",
+    }.get(found.alone, "")
