@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
@@ -37,16 +38,16 @@ class InferenceSession:
 """
 UPLOADS_MB = (50, 500, 2000)
 CELLS = 200
-HOSTS, CELLS_PER_HOST, WAIT_S = 32, 5, 10
+HOSTS, CELLS_PER_HOST, WAIT_S = 32, 6, 10
 
 
 class Clock(Progress):
     def __init__(self) -> None:
-        self.stages: dict[str, float] = {}  # when each first began
+        self.began: dict[str, float] = {}  # by target
         self.finishes: list[float] = []
 
     def stage(self, key: CellKey, stage: str) -> None:
-        self.stages.setdefault(stage, time.perf_counter())
+        self.began.setdefault(key.target, time.perf_counter())
 
     def finished(self, cell: Cell) -> None:
         assert cell.status == "pass", cell
@@ -118,19 +119,27 @@ def uploads(bench: Bench) -> None:
 
 
 def dispatch(bench: Bench) -> None:
-    clock = bench.sweep(bench.request(1, CELLS, 0))
-    each = (clock.finishes[-1] - min(clock.stages.values())) / CELLS
-    print(f"a cell over SSH, with its uploads, reference and verdict: {each * 1000:.1f} ms (goal: under 20 ms)")
+    new_models, one_model = bench.request(1, CELLS, 0), bench.request(1, 1, 0)
+    variants = "".join(f"[variants.v{number}]\n" for number in range(CELLS))
+    (sweep := bench.folder / "sweep.toml").write_text(f'{variants}[[models]]\npath = "m0.onnx"\n')
+    for line, request in (
+        ("a cell sent, run, judged and stored: {:.1f} ms (goal: under 20 ms)", replace(one_model, paths=[sweep])),
+        ("with a new model each time, so also inputs, a reference and uploads: {:.1f} ms", new_models),
+    ):
+        clock = bench.sweep(request)
+        each = (clock.finishes[-1] - min(clock.began.values())) / CELLS
+        print(line.format(each * 1000))
 
 
 def scaling(bench: Bench) -> None:
     request = bench.request(HOSTS, CELLS_PER_HOST, WAIT_S)
     started = time.perf_counter()
-    bench.sweep(request)
+    clock = bench.sweep(request)
     took, ideal = time.perf_counter() - started, CELLS_PER_HOST * WAIT_S
     print(
         f"{HOSTS} hosts with {CELLS_PER_HOST} cells of {WAIT_S} s each, from logging in to the report: {took:.1f} s, "
-        f"{ideal / took:.1%} efficient (goal: 90%)"
+        f"{ideal / took:.1%} efficient (goal: 90%). Starting all the workers on this machine's {os.cpu_count()} cores "
+        f"took {max(clock.began.values()) - started:.1f} s of that."
     )
 
 

@@ -1,7 +1,9 @@
 """What every transport provides."""
 
+import contextlib
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 type Say = Callable[[str], None]  # reports progress to the user
 
@@ -34,3 +36,15 @@ class Transport(ABC):
     def facts(self) -> dict[str, str]:
         """After a start: what the transport knows of the place, such as an image's digest."""
         return {}
+
+
+@contextlib.contextmanager
+def watchdog(seconds: float, interrupt: Callable[[], None]) -> Iterator[None]:
+    """Limits a wait that has no timeout of its own."""
+    timer = threading.Timer(seconds, interrupt)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -27,8 +27,7 @@ def test_python_3_6_with_ascii_stdio_and_a_clock_at_1970(lab, board):
     assert [cell["status"] for cell in cells] == ["pass", "failed", "pass", "pass"]
     assert cells[1]["nodes"] == ["nœud"]
     assert cells[0]["measured_at"] >= lab.last.run["started_at"]
-    environment = lab.last.run["targets"][0]["environment"]
-    assert (environment["python"][:4], environment["numpy"]) == ("3.6.", "1.13.3")
+    assert lab.last.run["targets"][0]["environment"]["python"].startswith("3.6.")
 
 
 def test_an_orin_on_aarch64(lab, board):

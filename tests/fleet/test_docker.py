@@ -162,3 +162,15 @@ input()
         controller.stdout.readline()
         assert dockerd.containers()
         controller.kill()
+
+
+def test_a_name_that_is_no_images(place, here):
+    with pytest.raises(TargetError, match="invalid reference") as caught:
+        place.start("cat", **here | {"image": "127.0.0.1:1/Lab shell"})
+    assert not caught.value.retry
+
+
+def test_an_entrypoint_that_runs_something_else_is_named(place, here, dockerd, root):
+    dockerd.add_image("lab/app", root, 'ENTRYPOINT ["cat", "--"]')
+    place.output("sh", **here | {"image": "lab/app"})
+    assert "the image's entrypoint, cat --, must run the command" in place.last_words

@@ -8,7 +8,7 @@ import pytest
 
 from matrix.errors import TargetError
 from tests.conftest import ROOT
-from tests.support.lab import sh
+from tests.support.lab import Service, sh
 from tests.support.lab_ssh import PASSWORD, USER, Agent, Sshd, new_key, public
 
 # Twelve streams need two connections.
@@ -106,3 +106,11 @@ def test_a_user_certificate(place, sshd, tmp_path, in_agent):
     with Agent(key) as agent:
         settings = ["IdentityFile none", f"IdentityAgent {agent.socket}"] if in_agent else [f"IdentityFile {key}"]
         assert place.output("echo", "hi", ssh="lab", ssh_config=sshd.config(tmp_path / "config", *settings)) == "hi\n"
+
+
+def test_openssh_takes_over_where_only_it_can_log_in(place, sshd, tmp_path):
+    with Service() as master:
+        control = master.folder / "control"
+        config = sshd.config(tmp_path / "config", "IdentityFile none", f"ControlPath {control}")
+        master.spawn("ssh", "-F", config, "-i", sshd.key, "-MN", "lab", ready=control.exists)
+        assert place.output("echo", "a  b", ssh="lab", ssh_config=config) == "a  b\n"

@@ -1,10 +1,9 @@
 """Small shell scripts on a container's host."""
 
-import threading
 from collections.abc import Mapping
 
 from matrix.errors import TargetError
-from matrix.transport.base import Process, Transport
+from matrix.transport.base import Process, Transport, watchdog
 
 _MARK = "--trtmatrix-starts-here--"
 _LIMIT = 1 << 20
@@ -29,17 +28,12 @@ class Shell:
 
     def read_until(self, process: Process, end: bytes, *, exactly: bool = False) -> bytes:
         """What comes before `end`. `exactly` reads nothing beyond it, and is slower."""
-        watchdog = threading.Timer(self.patience, process.close)
-        watchdog.daemon = True
-        watchdog.start()
         text = bytearray()
-        try:
+        with watchdog(self.patience, process.close):
             while not text.endswith(end):
                 data = process.read(1 if exactly else _LIMIT)
                 if not data or len(text) > _LIMIT:
                     process.close()
                     raise TargetError(f"Cannot prepare a container on {self.name}: {process.last_words()}", retry=True)
                 text += data
-        finally:
-            watchdog.cancel()
         return bytes(text[: -len(end)])

@@ -1,21 +1,25 @@
 """Shares SSH connections between the targets of a host."""
 
+import contextlib
 import functools
+import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import paramiko
 
 from matrix.errors import TargetError
-from matrix.transport.base import Process, Transport
+from matrix.transport.base import Process, Transport, watchdog
+from matrix.transport.local import Local
 from matrix.transport.ssh.connect import FAULTS, connect, unreachable
-from matrix.transport.ssh.login import Secrets
+from matrix.transport.ssh.login import Refused, Secrets
 from matrix.transport.ssh.process import SshProcess, command_line
 from matrix.transport.ssh.settings import Hop, resolve
 
 _CONNECT_S = 15
+_UNATTENDED = ("-Tax", "-oBatchMode=yes", "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oConnectTimeout=15")
 
 
 @dataclass
@@ -23,6 +27,10 @@ class _Link:
     transport: paramiko.Transport
     sessions: list[paramiko.Channel] = field(default_factory=list)
     capacity: int = 1000  # until the server refuses one; 0 once it has stopped answering
+
+    def open_session(self, timeout: float) -> paramiko.Channel:
+        self.sessions.append(channel := self.transport.open_session(timeout=timeout))
+        return channel
 
 
 class _Host:
@@ -33,58 +41,53 @@ class _Host:
         self._failure: TargetError | None = None
 
     def start(self, line: str, patience: float) -> Process:
-        link, channel = self._open(lambda transport, limit: transport.open_session(timeout=limit), patience)
-        watchdog = threading.Timer(patience, link.transport.close)  # exec_command has no limit of its own
-        watchdog.daemon = True
-        watchdog.start()
+        link, channel = self._session(self._hop.timeout or min(patience, _CONNECT_S))
         try:
-            channel.exec_command(line)
+            with watchdog(patience, link.transport.close):  # exec_command has no limit of its own
+                channel.exec_command(line)
         except FAULTS as error:
             self._release(link, channel, answering=False)
             raise unreachable(self._hop, error) from error
-        finally:
-            watchdog.cancel()
         return SshProcess(channel, functools.partial(self._release, link, channel))
 
-    def tunnel(self, to: Hop, patience: float) -> paramiko.Channel:
-        def forward(transport: paramiko.Transport, limit: float) -> paramiko.Channel:
-            try:
-                return transport.open_channel("direct-tcpip", (to.host, to.port), ("127.0.0.1", 0), timeout=limit)
-            except paramiko.ChannelException as error:
-                raise unreachable(to, error, error.text) from error
-
-        return self._open(forward, patience)[1]
+    def tunnel(self, to: Hop, timeout: float) -> paramiko.Channel:
+        with self._turn():
+            link = self._links[-1] if self._links else self._connect(timeout)
+        try:  # outside the turn, so that a dead host does not hold up others behind this one
+            return link.transport.open_channel("direct-tcpip", (to.host, to.port), ("127.0.0.1", 0), timeout=timeout)
+        except FAULTS as error:
+            raise unreachable(to, error, getattr(error, "text", "")) from error
 
     def close(self) -> None:
         for link in self._links:
             link.transport.close()
 
-    def _open(
-        self, request: Callable[[paramiko.Transport, float], paramiko.Channel], patience: float
-    ) -> tuple[_Link, paramiko.Channel]:
-        timeout = self._hop.timeout or min(patience, _CONNECT_S)
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
         earlier = self._failure
         with self._lock:
             # Those who waited for an attempt share its fate, and a refused login is not tried again.
             if self._failure and (self._failure is not earlier or not self._failure.retry):
-                raise TargetError(str(self._failure), retry=self._failure.retry)
+                raise self._failure
             self._links = [link for link in self._links if link.transport.is_active()]
+            yield
+
+    def _session(self, timeout: float) -> tuple[_Link, paramiko.Channel]:
+        with self._turn():
             for link in self._links:
                 if len(link.sessions) < link.capacity:
                     try:
-                        link.sessions.append(channel := request(link.transport, timeout))
-                        return link, channel
+                        return link, link.open_session(timeout)
                     except paramiko.ChannelException:  # sshd's MaxSessions, 10 by default
                         link.capacity = len(link.sessions)
                     except FAULTS:
                         link.capacity = 0
             link = self._connect(timeout)
             try:
-                link.sessions.append(channel := request(link.transport, timeout))
+                return link, link.open_session(timeout)
             except FAULTS as error:
                 link.transport.close()
                 raise unreachable(self._hop, error) from error
-            return link, channel
 
     def _connect(self, timeout: float) -> _Link:
         try:
@@ -103,14 +106,28 @@ class _Host:
             link.transport.close()
 
 
+def _lets_openssh_in(ssh: Sequence[str]) -> bool:
+    nothing = subprocess.DEVNULL
+    return not subprocess.call([*ssh, "true"], stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+
+
 class Hosts:
     def __init__(self) -> None:
         self._secrets = Secrets()
         self._hosts: dict[Hop, _Host] = {}
         self._resolve = functools.cache(resolve)
+        self._lets_openssh_in = functools.cache(_lets_openssh_in)
 
     def start(self, destination: str, config: Path | None, line: str, patience: float) -> Process:
-        return self._host(self._resolve(destination, config)).start(line, patience)
+        hop = self._resolve(destination, config)
+        try:
+            return self._host(hop).start(line, patience)
+        except Refused:
+            # OpenSSH has ways in that paramiko lacks: Kerberos, security keys and an open ControlMaster.
+            ssh = ("ssh", *(("-F", str(config)) if config else ()), *_UNATTENDED, "--", destination)
+            if not self._lets_openssh_in(ssh):
+                raise
+            return Local().start([*ssh, line])
 
     def close(self) -> None:
         for host in reversed(list(self._hosts.values())):  # jump hosts last

@@ -21,6 +21,10 @@ _TYPING_S = 600
 _terminal = threading.RLock()  # one question at a time
 
 
+class Refused(TargetError):
+    """The server is the right one, but let nobody in."""
+
+
 class Secrets:
     """What the user typed, held in memory until the run ends so that a second connection need not ask again."""
 
@@ -50,12 +54,14 @@ class Login:
                 self._by_password(transport)
         if not transport.is_authenticated():
             unasked = " A password or passphrase cannot be asked for without a terminal." if self._unasked else ""
-            raise TargetError(
+            raise Refused(
                 f"{hop.name} refused the login as {hop.user}.{unasked} Load your key with `ssh-add`, or install it "
                 f"with `ssh-copy-id`, until `{hop.command}` works."
             )
 
     def _try(self, transport: paramiko.Transport, attempt: Callable[[], list[str]]) -> bool:
+        if not transport.is_active():  # the server tired of waiting for a question's turn
+            raise EOFError
         try:
             self._methods = attempt()
         except paramiko.BadAuthenticationType as error:

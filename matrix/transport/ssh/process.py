@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Sequence
 
 import paramiko
-from paramiko.common import cMSG_CHANNEL_REQUEST
 
 from matrix.transport.base import Process
 from matrix.transport.ssh.connect import FAULTS
@@ -83,17 +82,5 @@ class SshProcess(Process):
     def _say_farewell(self) -> None:
         with contextlib.suppress(*FAULTS):
             self._channel.shutdown_write()
-            if not self._channel.status_event.wait(_GRACE_S):
-                self._terminate()
-        with contextlib.suppress(*FAULTS):
+            self._channel.status_event.wait(_GRACE_S)
             self._channel.close()
-
-    def _terminate(self) -> None:
-        """For a command that is not reading stdin, such as srun in a queue. paramiko has no call for this."""
-        request = paramiko.Message()
-        request.add_byte(cMSG_CHANNEL_REQUEST)
-        request.add_int(self._channel.remote_chanid)
-        request.add_string("signal")
-        request.add_boolean(False)
-        request.add_string("TERM")
-        self._channel.get_transport()._send_user_message(request)  # type: ignore[attr-defined]
