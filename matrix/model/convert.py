@@ -9,7 +9,7 @@ from onnx import ModelProto
 
 from matrix.errors import UsageError
 from matrix.model.conversion.casts import retype
-from matrix.model.conversion.choices import choose_types
+from matrix.model.conversion.choices import choose_types, written_in_fp32
 from matrix.model.conversion.opsets import allow_types, inline_functions
 from matrix.model.conversion.signatures import FLOATS
 from matrix.model.conversion.store import WeightStore
@@ -45,7 +45,11 @@ def convert(
     quantizing = facts.precision == written and (precision.startswith("int8") or "int8" in keep.values())
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
-        if quantizing and written != "fp32":  # calibration runs in FP32
+        fixed = {name: FLOATS[kept] for name, kept in keep.items() if kept != "int8"}
+        # ONNX Runtime calibrates in FP32, and follows no links to weights.
+        if quantizing and (written != "fp32" or any((path.parent / name).is_symlink() for name in facts.weight_files)):
+            if written != "fp32":
+                fixed = written_in_fp32(Graph(model)) | fixed
             path = convert(path, "fp32", Path(scratch))
             model, written = read_model(path), "fp32"
         store = WeightStore(path, folder, may_double=written != "fp32")
@@ -59,7 +63,6 @@ def convert(
             nodes = nodes_to_quantize(graph, keep, everywhere=precision.startswith("int8"))
             ranges = find_ranges(model, path, ranges_needed(graph, nodes), batches, calibration_cache)
             add_qdq(graph, nodes, ranges, keep, store)
-        fixed = {name: FLOATS[kept] for name, kept in keep.items() if kept != "int8"}
         if fixed or wanted != written:
             graph = Graph(model)
             retype(graph, choose_types(graph, path, FLOATS[written], FLOATS[wanted], fixed), store)

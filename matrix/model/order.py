@@ -15,7 +15,7 @@ def check_names(graph: GraphProto) -> None:
     """Protobuf gives bytes for a name that is not UTF-8."""
     for inner in all_graphs(graph):
         values = (*inner.input, *inner.output)
-        names = [item.name for item in (*values, *inner.initializer)]
+        names = [item.name for item in values] + [tensor.name for tensor in inner.initializer]
         names += [dim.dim_param for item in values for dim in item.type.tensor_type.shape.dim]
         for node in inner.node:
             names += (node.name, node.op_type, node.domain, *node.input[:], *node.output[:])
@@ -25,7 +25,7 @@ def check_names(graph: GraphProto) -> None:
 
 def sort_nodes(graph: GraphProto) -> None:
     """The nodes must have names of their own."""
-    given = [item.name for item in (*graph.input, *graph.initializer)]
+    given = [item.name for item in graph.input] + [tensor.name for tensor in graph.initializer]
     place = dict.fromkeys(["", *given, *(item.values.name for item in graph.sparse_initializer)], -1)
     place |= {name: index for index, node in enumerate(graph.node) for name in node.output[:] if name}
     try:

@@ -21,8 +21,7 @@ _ENGINE = "it is a TensorRT engine, not ONNX. Give the ONNX file that it was bui
 _OTHER_FORMATS = (
     (0, LFS_POINTER, "it is a Git LFS pointer, not the model. Run `git lfs pull`."),
     (0, b"PK\x03\x04", f"it is a zip archive, such as a PyTorch checkpoint, not ONNX. {_EXPORT}"),
-    (0, b"\x80\x02", f"it is a pickle, such as a PyTorch checkpoint, not ONNX. {_EXPORT}"),
-    (0, b"\x80\x04", f"it is a pickle, such as a PyTorch checkpoint, not ONNX. {_EXPORT}"),
+    (0, b"\x80", f"it is a pickle, such as a PyTorch checkpoint, not ONNX. {_EXPORT}"),
     (8, b'{"', f"it is a safetensors file, which has weights but no graph. {_EXPORT}"),
     (0, b"ptrt", _ENGINE),
     (0, b"ftrt", _ENGINE),

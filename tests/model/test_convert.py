@@ -152,6 +152,13 @@ def test_kept_nodes_cure_a_model_that_is_written_in_fp16(save, tmp_path):
     assert distance(exactly(cured, X), exactly(path, X)) < 1e-3
 
 
+@pytest.mark.parametrize("precision", ["bf16", "int8+fp16"])
+def test_what_the_author_of_an_fp16_model_left_in_fp32_stays_so(save, tmp_path, precision):
+    half = convert(save(mlp()), "fp16", tmp_path / "a", keep={"relu": "fp32"})
+    graph = valid(convert(half, precision, tmp_path / "b", batches=lambda: [X]))
+    assert (type_of(graph, "up_bias"), type_of(graph, "relu")) == (BF16 if precision == "bf16" else FP16, FP32)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16", "int8", "int8+fp16"])
 @pytest.mark.parametrize("kept", ["fp32", "fp16", "bf16", "int8"])
 def test_any_layer_precision_goes_with_any_precision(save, tmp_path, precision, kept):

@@ -52,6 +52,12 @@ def choose_types(graph: Graph, path: Path, written: int, wanted: int, fixed: Map
     return Choices(types, chosen, fixed)
 
 
+def written_in_fp32(graph: Graph) -> dict[str, int]:
+    """The parts of a 16-bit model that its author left in FP32."""
+    types = element_types(graph)
+    return {node.name: TensorProto.FLOAT for node in graph.nodes if _type_of(node, types) == TensorProto.FLOAT}
+
+
 def _type_of(node: Node, types: dict[str, int]) -> int | None:
     names = node.outputs if node.op == "Cast" else (*node.inputs, *node.outputs)
     return next((types[name] for name in names if types.get(name) in FLOAT_NAMES), None)
