@@ -9,7 +9,7 @@ from pathlib import Path
 from matrix.analysis.comparison.groups import targets_by_name
 from matrix.errors import UsageError
 from matrix.report.wording import some
-from matrix.results.records import Run
+from matrix.results.records import Model, Run
 from matrix.results.store import StoredRun
 
 
@@ -28,9 +28,24 @@ def latest(runs: Sequence[StoredRun]) -> Run:
     return replace(
         runs[-1].run,
         targets=tuple({t.name: t for stored in runs for t in targets_by_name(stored.run).values()}.values()),
-        models=tuple({model.name: model for stored in runs for model in stored.run.models}.values()),
+        models=_models(runs),
         cells=tuple({cell.key: cell for stored in runs for cell in stored.run.cells}.values()),
     )
+
+
+def _models(runs: Sequence[StoredRun]) -> tuple[Model, ...]:
+    """A finding about certain targets lasts until the model runs on them again."""
+    models: dict[str, Model] = {}
+    for stored in runs:
+        ran = {(cell.model, cell.target) for cell in stored.run.cells}
+        for model in stored.run.models:
+            kept = [
+                replace(finding, targets=targets)
+                for finding in (models[model.name].findings if model.name in models else ())
+                if (targets := tuple(name for name in finding.targets if (model.name, name) not in ran))
+            ]
+            models[model.name] = replace(model, findings=(*model.findings, *kept))
+    return tuple(models.values())
 
 
 def only_models(runs: Sequence[StoredRun], patterns: Sequence[str]) -> list[StoredRun]:

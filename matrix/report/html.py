@@ -103,6 +103,6 @@ def _baselines(grid: Grid, diff: Diff | None) -> list[tuple[str, str]]:
     bases = {pair.base for pair in diff.pairs if pair.base != pair.target} if diff else set()
     first = next((number for number in numbers if grid.columns[number].target.name in bases), first)
     choices = [(str(number), grid.columns[number].label) for number in sorted(numbers, key=lambda n: n != first)]
-    if any(grid.earlier(number) is not None for number in numbers):
+    if any(len(own) > 1 for own in grid.histories.values()):
         choices.insert(1 if bases else 0, ("earlier", "each target's run before"))
     return choices

@@ -13,7 +13,7 @@ from matrix.results.records import Cell, CellKey, Run, Target
 
 _STYLES = {"pass": "green", "built": "blue", "error": "yellow", "skipped": "dim"}
 _ABSENT = ("-", None)
-_HEADER_WIDTH = 18  # longer headers wrap
+_HEADER_WIDTH = 22  # longer headers wrap
 _LABEL_WIDTH = 36  # a longer label gets a line of its own
 
 

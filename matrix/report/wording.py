@@ -20,7 +20,7 @@ _MEANINGS = {
 }
 _FACT_NAMES = {
     "os": "OS", "cuda": "CUDA", "cudnn": "cuDNN", "cublas": "cuBLAS", "numpy": "NumPy", "l4t": "L4T",
-    "jetpack": "JetPack", "dla_cores": "DLA cores",
+    "jetpack": "JetPack", "dla_cores": "DLA cores", "gpu_memory": "GPU memory",
 }  # fmt: skip
 
 # Colour codes, control characters, the marks that reorder text, and what neither UTF-8 nor XML can hold.
@@ -119,9 +119,9 @@ def outcome(cell: Cell) -> str:
     return f"{cell.status}{stage}{f': {cell.cause}' if cell.cause else ''}"
 
 
-def beside_evidence(cell: Cell, lines: int) -> str:
-    """The message, unless the first deciding lines already say it."""
-    return "" if any(cell.message in line[:400] for line in cell.evidence[:lines]) else cell.message
+def beside_evidence(cell: Cell) -> str:
+    """The message, unless it is just the first deciding line."""
+    return "" if cell.evidence[:1] == (cell.message,) else cell.message
 
 
 def where(cells: Sequence[Cell]) -> list[str]:
@@ -143,7 +143,10 @@ def account(group: Group) -> list[tuple[str, str]]:
     facts = [
         *(("" if index else "Where", place) for index, place in enumerate(places)),
         ("Why", cell.message),
-        ("Log", cell.evidence[0] if cell.evidence and cell.evidence[0] not in cell.message else None),
+        (
+            "Log",
+            cell.evidence[0] if cell.evidence and not (cell.message and cell.message in cell.evidence[0]) else None,
+        ),
         ("Nodes", some(group.nodes)),
         ("Pattern", group.separation and str(group.separation)),
         *(("Lint", finding.message) for finding in group.findings[:2]),

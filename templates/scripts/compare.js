@@ -4,11 +4,11 @@ const timeOf = (layers) => sum(layers.map((layer) => layer.time_ms ?? 0));
 const spreadOf = (numbers) => largest(numbers) - Math.min(...numbers);
 
 function figuresTable(chosen, details) {
-  const stacked = (texts) => texts.map((text) => h("p", null, text));
+  const marks = (texts) => texts.map((text) => [" ", h("span.mark", null, text)]);
   const known = details.map(({ facts = [] }) => new Map(facts));
   const lines = [
     ["Target", chosen.map((cell) => cell.column.facts.join(", "))],
-    ["Status", chosen.map((cell, side) => [statusWord(cell.status), " ", cell.cause, stacked((details[side].caveats ?? []).map(([mark]) => mark))])],
+    ["Status", chosen.map((cell, side) => [statusWord(cell.status), " ", cell.cause, marks((details[side].caveats ?? []).map(([mark]) => mark))])],
     ["Relative L2", details.map(({ checks }) => new Map(checks?.[0].facts).get("Relative L2"))],
     ...["Latency", "Engine size", "Activation memory", "Options"].map((label) => [label, known.map((facts) => facts.get(label))]),
     ["Precisions", details.map(({ engine }) => engine && shareBar(engine))],

@@ -23,7 +23,7 @@ const svg = (tag, attributes, ...children) =>
 
 const count = (number) => number.toLocaleString("en");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const duration = (ms) => `${ms >= 100 ? count(Math.round(ms)) : ms.toPrecision(3)} ms`;
+const duration = (ms) => `${ms >= 100 || !ms ? count(Math.round(ms)) : ms.toPrecision(3)} ms`;
 const percent = (share) => (share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);

@@ -50,7 +50,9 @@ def test_what_separates(fails, summary):
 
 def test_factors_that_the_matrix_cannot_tell_apart():
     found = separation([X86[0], BOARDS[1]], lambda t, p, v: t.jetson)
-    assert str(found).startswith("Only on Jetson. The matrix cannot tell that from: on TensorRT 8.6; on Orin")
+    assert str(found).startswith(
+        'Only on Jetson. The matrix cannot tell that from "only on TensorRT 8.6" or "only on Orin"'
+    )
 
 
 def test_a_built_cell_is_no_evidence_against_a_mismatch():
@@ -93,3 +95,18 @@ def test_lint_findings_explain_the_failures_that_name_their_nodes():
     assert explaining([near, far], failed(nodes=("add",))) == [near]
     assert explaining([near, far], cell("mismatch")) == [near, far]
     assert explaining([near, far], cell()) == []
+
+
+@pytest.mark.parametrize(
+    ("second", "patterns"),
+    [
+        ([failed(model="b", target="8.5")], ["Only on TensorRT 8.5."]),
+        (
+            [cell(model="b", target="8.5"), failed(model="b", target="10")],
+            ["Only on TensorRT 8.5.", "Only on TensorRT 10.3."],
+        ),
+    ],
+)
+def test_models_share_a_group_where_one_pattern_fits_both(second, patterns):
+    first = failed(model="a", target="8.5"), cell(model="a", target="10")
+    assert [group.separation.summary for group in group_problems(run(*first, *second, targets=X86))] == patterns

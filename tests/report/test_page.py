@@ -8,6 +8,7 @@ import pytest
 from matrix.report import history, html
 from matrix.report.html import write_report
 from matrix.report.page.grid import Grid
+from matrix.results.records import Finding, Model
 from tests.report.synthetic import built, cell, engine, run, store, target
 
 
@@ -76,3 +77,10 @@ def test_a_sweep_split_into_runs_keeps_every_cell(tmp_path):
     runs = [store(tmp_path / f"part-{n}", run(cell("pass" if n else "failed", model=f"m{n}"))) for n in range(10)]
     assert history.latest(runs).exit_status == 1
     assert len(Grid(runs).entries) == 10
+
+
+def test_a_finding_lasts_until_its_target_runs_again(tmp_path):
+    linted = Model(name="net", findings=(Finding(rule="too-new", nodes=(), message="", targets=("old",)),))
+    steps = [("old", linted), ("new", Model(name="net")), ("old", Model(name="net"))]
+    runs = [store(tmp_path / str(n), run(cell("failed", target=t), models=(m,))) for n, (t, m) in enumerate(steps)]
+    assert [len(history.latest(runs[:end]).models[0].findings) for end in (2, 3)] == [1, 0]

@@ -28,10 +28,14 @@ class Separation(NamedTuple):
 
     @property
     def doubt(self) -> str:
-        return f"The matrix cannot tell that from: {'; '.join(self.rivals)}." if self.rivals else ""
+        quoted = " or ".join(f'"only {rival}"' for rival in self.rivals)
+        return quoted and f"The matrix cannot tell that from {quoted}."
 
     def __str__(self) -> str:
         return f"{self.summary} {self.doubt}".rstrip()
+
+
+INSEPARABLE = Separation("No setting or target alone separates these cells from those that pass.")
 
 
 def runtime_name(runtime: str | None) -> str:
@@ -51,7 +55,7 @@ def separate(failing: Sequence[Cell], passing: Sequence[Cell], targets: Mapping[
     by_name = _among("target", "on {}", [t.name for t in bad.targets], [t.name for t in good.targets])
     covers = _covers(conditions, len(good.cells)) or _covers([*conditions, by_name], len(good.cells))
     if not covers:
-        return Separation("No setting or target alone separates these cells from those that pass.")
+        return INSEPARABLE
     best, *others = covers
     return Separation(f"Only {_join(best)}.", tuple(_join(cover) for cover in others[:_MOST_NAMED]))
 
@@ -141,7 +145,7 @@ def _release(bad: Sequence[Target], good: Sequence[Target]) -> Condition:
     first, last = min(bad, key=number), max(bad, key=number)
     passes = [number(good[i]) for i in listed.explains if product(good[i]) == name]
     earlier, later = any(n < number(first) for n in passes), any(n > number(last) for n in passes)
-    if not passes and all(product(t) != name for t in good):
+    if number(first) != number(last) and all(product(t) != name for t in good):
         return listed._replace(phrase=f"on {name}")
     if any(number(first) < n < number(last) for n in passes):
         return listed

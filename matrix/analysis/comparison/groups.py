@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from matrix.analysis.comparison.factors import Separation, separate
+from matrix.analysis.comparison.factors import INSEPARABLE, Separation, separate
 from matrix.results.records import FAILURES, Cell, CellKey, Finding, Run, Target
 
 _STAGES = ("parse", "build", "load", "run")
@@ -68,19 +68,36 @@ def group_problems(run: Run) -> list[Group]:
     targets = targets_by_name(run)
     by_model = _by(run.cells, "model")
     linted = {model.name: model.findings for model in run.models}
-    merged: dict[Hashable, Group] = {}
+
+    def group(failing: Sequence[Cell]) -> Group:
+        models = dict.fromkeys(cell.model for cell in failing)
+        passing = [cell for model in models for cell in by_model[model,] if _gets_past(cell, failing[0])]
+        # One cell with nothing beside it shows no pattern.
+        separation = separate(failing, passing, targets) if passing or len(failing) > 1 else None
+        findings = (
+            finding
+            for cell in failing
+            for finding in explaining(concerning(linted.get(cell.model, ()), targets[cell.target]), cell)
+        )
+        return Group(tuple(failing), separation, tuple(dict.fromkeys(findings)))
+
+    def across_models(alike: list[list[Cell]]) -> list[Group]:
+        """One group if one pattern fits them all, and otherwise one for each pattern."""
+        whole = group([cell for cells in alike for cell in cells])
+        if whole.separation != INSEPARABLE:
+            return [whole]
+        patterns: dict[Separation | None, list[Cell]] = defaultdict(list)
+        for cells in alike:
+            patterns[group(cells).separation] += cells
+        return [group(cells)._replace(separation=pattern) for pattern, cells in patterns.items()]
+
+    faults: dict[Hashable, list[list[Cell]]] = defaultdict(list)
     for cells in by_model.values():
         for same in _equal_failures(cell for cell in cells if cell.status in FAILURES):
-            passing = [cell for cell in cells if _gets_past(cell, same[0])]
-            # One cell with nothing beside it shows no pattern.
-            separation = separate(same, passing, targets) if passing or len(same) > 1 else None
-            key = (_kind(same[0]), _signature(same[0]), separation)
-            known = linted.get(same[0].model, ())
-            findings = [each for cell in same for each in explaining(concerning(known, targets[cell.target]), cell)]
-            so_far = merged.get(key, Group((), separation))
-            merged[key] = Group((*so_far.cells, *same), separation, tuple(dict.fromkeys((*so_far.findings, *findings))))
+            faults[_kind(same[0]), _signature(same[0])].append(same)
+    failures = [each for alike in faults.values() for each in across_models(alike)]
     unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
-    groups = [*merged.values(), *(Group(tuple(cells), None) for cells in unanswered.values())]
+    groups = [*failures, *(Group(tuple(cells), None) for cells in unanswered.values())]
     return sorted(groups, key=lambda group: (_urgency(group.example), -len(group.cells)))
 
 

@@ -25,7 +25,7 @@ def describe(entry: Entry, history: Sequence[Entry]) -> dict[str, Any]:
     notices = cell.notices[:_MOST_ITEMS]
     described = {
         "outcome": one_line(wording.outcome(cell)),
-        "message": _text(wording.beside_evidence(cell, _MOST_ITEMS)),
+        "message": _text(wording.beside_evidence(cell)),
         "evidence": _lines(cell.evidence),
         "nodes": _nodes(cell.nodes),
         "next": _text(cell.next_step or ""),
@@ -71,9 +71,10 @@ def _check(check: Check) -> dict[str, object]:
         return None if value is None else wording.error(value)
 
     limit = "" if check.limit is None else f", limit {figure(check.limit)}"
+    measured = f"{one_line(check.measure)} {figure(check.error)}{limit}"
     facts = {
         "Relative L2": figure(check.relative_l2),
-        check.measure[:1].upper() + check.measure[1:]: check.error is not None and f"{figure(check.error)}{limit}",
+        "Nearest a limit" if check.passed else "Past a limit": check.error is not None and measured,
         "Largest error": figure(check.max_abs),
         "Fault": check.fault,
         "Wrong rows": check.wrong_rows and f"{wording.some(map(str, check.wrong_rows), 16)} (batch {check.batch})",

@@ -101,7 +101,7 @@ def _card(grid: Grid, group: Group) -> Card:
         status=cell.status,
         title=one_line(wording.outcome(cell).removeprefix(cell.status).lstrip(": "), 120),
         expected=wording.is_expected(cell),
-        message=one_line(wording.beside_evidence(cell, 3), 600),
+        message=one_line(wording.beside_evidence(cell), 600),
         pattern=one_line(separation.summary) if separation else "",
         rivals=one_line(separation.doubt) if separation else "",
         places=_places(entries, 6),

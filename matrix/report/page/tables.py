@@ -51,25 +51,25 @@ def tables(grid: Grid, engines: Mapping[str, Engine]) -> list[Table]:
         return Table(anchor, title, hints[0], [lines[start : start + _ROWS_IN_A_PART] for start in starts])
 
     # The control is usually a CPU, on whose scale every GPU would look alike.
-    slowest = {
-        row: max((each.cell.latency_ms or 0 for each in own if each and not each.column.is_control), default=0) or 1
-        for row, own in grid.rows.items()
-    }
+    slowest: dict[str, float] = {}  # by model
+    for entry in grid.entries:
+        if not entry.column.is_control:
+            slowest[entry.cell.model] = max(slowest.get(entry.cell.model, 0), entry.cell.latency_ms or 0)
     # A notice that every cell has tells none of them apart, and is told once below the table.
     kinds = [{notice.kind for notice in entry.cell.notices} for entry in grid.entries]
     usual = set.intersection(*kinds) if len(kinds) > 1 else set()
     status = "Open a cell for its errors, layers and log.", "No cell ran."
     accuracy = "Relative L2 error of the output nearest its limit.", "No cell was compared with a reference."
     tactics = (
-        "Layers by precision, and one kernel or tactic: the slowest, where layers were timed.",
+        "Layers by precision, and one kernel or tactic: the slowest that is known.",
         "No target described its engines.",
     )
-    latency = "Median GPU time, with the spread of the samples.", "No cell was timed."
+    latency = "Median GPU time, with the spread of the samples. A model's bars share one scale.", "No cell was timed."
     return [
         table("status", "Build status", status, lambda entry: _status(entry, grid.histories[entry.cell.key], usual)),
         table("accuracy", "Accuracy", accuracy, _accuracy),
         table("tactics", "Tactics", tactics, lambda entry: _tactics(entry, engines.get(entry.id))),
-        table("latency", "Latency", latency, lambda entry: _latency(entry, slowest[Row.of(entry.cell)])),
+        table("latency", "Latency", latency, lambda entry: _latency(entry, slowest.get(entry.cell.model) or 1)),
     ]
 
 
@@ -133,7 +133,8 @@ def _tactics(entry: Entry, engine: Engine | None) -> Box:
     if count is None:
         return _nothing(entry, "no engine" if entry.column.is_control else "unknown")
     used, total = cell.precisions_used, sum(cell.precisions_used.values()) or 1
-    note = ", ".join(f"{layers:,} {name}" for name, layers in used.items()) or "precision unknown"
+    told = used | {"other": count - total} if used and count > total else used
+    note = ", ".join(f"{layers:,} {name}" for name, layers in told.items()) or "precision unknown"
     bar = [(name, round(100 * layers / total)) for name, layers in used.items()]
     code = one_line(engine.lead, 160) if engine else ""
     marks = _marks(cell, "replayed", "built on")
