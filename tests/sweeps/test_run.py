@@ -171,7 +171,7 @@ def test_ctrl_c_keeps_finished_cells_and_leaves_no_process(tiny, tmp_path):
     assert "control: pass" in child.stderr.readline()
     os.killpg(child.pid, signal.SIGINT)
     errors = child.communicate(timeout=30)[1]
-    assert child.returncode == 130 and "Traceback" not in errors
+    assert child.returncode == 130 and "Traceback" not in errors, errors
 
     stored = api.open_run(tmp_path / "out")
     assert stored.run.interrupted and [cell.status for cell in stored.run.cells] == ["error", "pass"]
