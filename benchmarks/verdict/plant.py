@@ -53,11 +53,11 @@ def scaled_by_2(x, rng):
 
 
 def scaled_by_10_percent(x, rng):
-    x *= 1.1
+    x *= rng.choice([0.9, 1.1])
 
 
 def offset_by_10_percent(x, rng):
-    x += 0.1 * _rms(x)
+    x += rng.choice([-0.1, 0.1]) * _rms(x)
 
 
 def channel_zero(x, rng):

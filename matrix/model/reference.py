@@ -17,7 +17,7 @@ class NoReference(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """An ArgMax, ArgMin, TopK or NonMaxSuppression node, whose near-ties may go either way."""
+    """An ArgMax, ArgMin, TopK, NonMaxSuppression, Greater or Less node, whose near-ties may go either way."""
 
     op: str
     attributes: dict[str, int]

@@ -10,6 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 _NARROW: dict[int, str] = {TensorProto.FLOAT16: "fp16", TensorProto.BFLOAT16: "bf16"}
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "precision"}
 _DECISIONS = {"ArgMax": 0, "ArgMin": 0, "TopK": 1, "NonMaxSuppression": 0}  # the output that holds the indices
+_THRESHOLDS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _RESHAPES = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 
 
@@ -19,6 +21,13 @@ def _graphs(graph: Any) -> Iterator[Any]:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from _graphs(attribute.g)
+
+
+def random_operator(model: onnx.ModelProto) -> str | None:
+    """An operator whose numbers no other runtime would draw."""
+    return next(
+        (node.op_type for graph in _graphs(model.graph) for node in graph.node if node.op_type in _RANDOM), None
+    )
 
 
 def widen(model: onnx.ModelProto) -> str:
@@ -71,18 +80,19 @@ def _is_lowest(zero_point: TensorProto) -> bool:
 
 
 def expose_decisions(model: onnx.ModelProto) -> dict[str, list[dict[str, Any]]]:
-    """Finds the last decisions behind each output, and makes their inputs and indices outputs too."""
+    """Finds the decisions behind each output, and makes their inputs and indices outputs too."""
     graph = model.graph
     nodes: dict[str, Any] = {}  # by the name of their indices
     behind: dict[str, dict[str, bool]] = {}  # by tensor: its decisions, and whether it is just their indices
     for node in graph.node:
-        found = {key: False for name in node.input for key in behind.get(name, ())}
+        # A threshold counts only where it is the output itself, as in a mask.
+        found = {key: False for name in node.input for key in behind.get(name, ()) if nodes[key].op_type in _DECISIONS}
         if node.op_type in _RESHAPES:
             found |= behind.get(node.input[0], {})
         if found:
             behind |= dict.fromkeys(node.output, found)
-        if node.op_type in _DECISIONS:
-            indices = node.output[_DECISIONS[node.op_type]]
+        if node.op_type in _DECISIONS or node.op_type in _THRESHOLDS:
+            indices = node.output[_DECISIONS.get(node.op_type, 0)]
             nodes[indices] = node
             behind[indices] = found | {indices: True}
     decisions = {

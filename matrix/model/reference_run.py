@@ -17,6 +17,8 @@ from matrix.model.tensors import Tensors
 def run_cases(path: Path, cases: Sequence[Tensors], folder: Path, float_model: Path | None) -> list[dict[str, Any]]:
     """Stores each case's tensors in `folder`, and returns a manifest for each."""
     model = _load(path)
+    if operator := reference_graph.random_operator(model):
+        raise NoReference(f"the model draws random numbers ({operator}), so no two runtimes agree: make them an input")
     outputs = [output.name for output in model.graph.output]
     precision = reference_graph.widen(model)
     decisions = reference_graph.expose_decisions(model)

@@ -10,6 +10,7 @@ from matrix.analysis.accuracy.records import Array
 
 BLOCK = 1 << 16  # elements: a block's temporaries stay in the CPU's cache
 RESIDENT = 128  # blocks of a mapped file that stay in memory
+HUGE = 1e140  # sums of squares stay finite below it
 
 type Index = tuple[slice, ...]
 
@@ -46,9 +47,9 @@ def position(index: Index, shape: tuple[int, ...], flat: int | np.integer) -> tu
 def finite(ref: Array, got: Array) -> tuple[Array, Array]:
     """Both as float64, with zeros wherever either is not finite."""
     ref, got = np.asarray(ref, np.float64), np.asarray(got, np.float64)
-    if not math.isfinite(ref.sum() + got.sum()):
+    if not math.isfinite(np.vdot(ref, ref) + np.vdot(got, got)):
         good = np.isfinite(ref) & np.isfinite(got)
-        return np.where(good, ref, 0), np.where(good, got, 0)
+        return np.where(good, ref, 0).clip(-HUGE, HUGE), np.where(good, got, 0).clip(-HUGE, HUGE)
     return ref, got
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from matrix.analysis.accuracy.blocks import rms
+from matrix.analysis.accuracy.limits import FEW
 from matrix.analysis.accuracy.records import Array
 from matrix.analysis.accuracy.view import View
 
@@ -22,16 +23,34 @@ def nearly_dead(view: View, ref: Array, got: Array, table: Array, right: Array) 
     noise, usual = np.median(right[1]), rms(right[0])
     density = np.count_nonzero(ref, axis=1) / ref.shape[1]
     # What a ReLU leaves of a channel: the few values that pass it have the error of a large one.
-    sparse = (density <= 0.5) & (error <= max(view.limits.row * usual / 2, NOISE_BAND * noise))
+    sparse = density <= 0.5 * np.count_nonzero(around) / around.size
+    sparse &= error <= max(view.limits.row * usual / 2, NOISE_BAND * noise)
     tiny = np.maximum(size, error) < min(TINY, 1e-3 * usual)
     # Sums that happen to cancel have the absolute error of their neighbours. Scores never cross zero.
-    signed = ((got.min(axis=1) < 0) & (got.max(axis=1) > 0)) | (ref < 0).any(axis=1) | ((around < 0).mean() > 0.1)
-    cancelled = signed & (error * NOISE_BAND**2 >= noise)
+    signed = (ref <= 0).any(axis=1) | ((around <= 0).mean() > 0.1)
+    crossed = (got.min(axis=1) < 0) & (got.max(axis=1) > 0) & (error * NOISE_BAND**2 >= noise)
+    cancelled = (signed | crossed) & _independent(ref, got - ref)
     continuous = size * GAP >= right[0].min()
     noisy = (cancelled | continuous) & (error <= NOISE_BAND * noise)
     # Noise does not make exact zeros. A quantized output does, below its first step.
     step = np.abs(produced[produced != 0]).min(initial=np.inf)
-    erased = ~got.any(axis=1) & (density == 1) & (size > TINY) & (size > step)
-    flushed = view.limits.fixed_point & signed & ~got.any(axis=1) & (size < step)
+    silent = ~got.any(axis=1)
+    erased = silent & (density == 1) & (size > TINY) & (size > step)
+    flushed = view.limits.fixed_point & silent & (size < step) & _features(ref, around, usual)
     dead: Array = ~erased & (tiny | noisy | sparse | flushed)
     return dead
+
+
+def _features(ref: Array, around: Array, usual: Array) -> Array:
+    """Whether these are features among features, rather than scores beside coordinates."""
+    features: Array = (ref < 0).any(axis=1) | ((around < 0).mean() > 0.1) | (usual < GAP and (around == 0).mean() > 0.1)
+    return features
+
+
+def _independent(ref: Array, error: Array) -> Array:
+    """Noise from elsewhere knows nothing of these values. The error of a scaled or shuffled channel does."""
+    if ref.shape[1] < 2 * FEW:
+        return np.ones(len(ref), bool)
+    ref, error = (values - values.mean(axis=1, keepdims=True) for values in (ref, error))
+    unrelated: Array = np.abs((ref * error).mean(axis=1)) <= 0.6 * rms(ref, axis=1) * rms(error, axis=1)
+    return unrelated

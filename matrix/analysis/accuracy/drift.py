@@ -1,11 +1,42 @@
-"""Rounding scatters. An error that is one common factor or offset is a fault well below the limit on its size."""
+"""Rounding scatters. An error with a structure, such as one common factor, is a fault at a far smaller size."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from matrix.analysis.accuracy.blocks import rms, sample
 from matrix.analysis.accuracy.limits import FEW, Limits
-from matrix.analysis.accuracy.records import Array
+from matrix.analysis.accuracy.records import Array, Reading
+from matrix.analysis.accuracy.view import SAMPLE, View
 
 CLEAR = 2.5  # times the scatter around it
+PLAIN = 1.0  # enough where the drift is far past its limit
+MOST_FITTED = 64  # rows, the worst first
+MOST_LOST = 0.7
+
+
+def drifts(view: View, ratio: Array) -> Iterator[Reading]:
+    """`ratio` is each row's relative L2."""
+    limits = view.limits
+    rows = np.argsort(-ratio)[: min(MOST_FITTED, np.count_nonzero(ratio > limits.gain / 2))]
+    if not rows.size:
+        return
+    if view.ref[0].size < 2 * FEW:  # short rows are taken together
+        rows, ref, got = np.arange(len(ratio)), view.sample[0][None], view.sample[1][None]
+    else:
+        ref, got = sample(view.ref, view.got, SAMPLE, rows)
+    for fault, measure, limit, wording in (
+        ("scale", common_factor, limits.gain, "scaled by {factor:.4g} (limit 1 ± {limit:.3g})"),
+        ("offset", common_offset, limits.gain, "shifted by {found:.3g} of its RMS (limit {limit:.3g})"),
+        ("pattern", lost_pattern, MOST_LOST, "{found:.0%} of the reference's pattern is gone (limit {limit:.0%})"),
+    ):
+        by_row = np.zeros(len(ratio))
+        by_row[rows] = measure(ref, got, limits)
+        if fault == "pattern":  # the relative L2 says it better, where it says so
+            by_row[ratio > limits.row] = 0
+        found = float(by_row[np.abs(by_row).argmax()])
+        message = f"{wording.format(factor=1 + found, found=found, limit=limit)}; {view.describe()}"
+        yield Reading(fault, f"{fault} error", abs(found), limit, message, view.layout.rows(np.abs(by_row) > limit))
 
 
 def common_factor(ref: Array, got: Array, limits: Limits) -> Array:
@@ -19,15 +50,34 @@ def common_factor(ref: Array, got: Array, limits: Limits) -> Array:
     centred = ref - ref.mean(axis=1, keepdims=True)
     fitted = (centred * error).sum(axis=1) / np.square(centred).sum(axis=1)
     agreed = (np.abs(fitted - middle) < np.abs(middle) / 2) & (used.sum(axis=1) >= FEW)
-    return np.where(agreed & (np.abs(middle) > CLEAR * scatter), middle, 0)
+    large = (np.abs(middle) > 2 * limits.gain) & (2 * rms(centred, axis=1) > rms(ref, axis=1))
+    return np.where(agreed & (middle != -1) & _clear(middle, scatter, large), middle, 0)
 
 
 def common_offset(ref: Array, got: Array, limits: Limits) -> Array:
     """Likewise an offset, relative to the row's RMS."""
     ref, error, used = _usable(ref, got, limits)
-    offset, size = error.mean(axis=1), np.sqrt(np.square(ref).mean(axis=1))
-    clear = (np.abs(offset) > CLEAR * error.std(axis=1)) & (used.sum(axis=1) >= FEW)
-    return np.where(clear, offset / size, 0)
+    error = error / rms(ref, axis=1)[:, None]
+    offset = error.mean(axis=1)
+    clear = _clear(offset, error.std(axis=1), np.abs(offset) > 3 * limits.gain)
+    return np.where(clear & (used.sum(axis=1) >= FEW), offset, 0)
+
+
+def lost_pattern(ref: Array, got: Array, limits: Limits) -> Array:
+    """The share of the reference's ups and downs that is gone. Noise hides them, but leaves them in place."""
+    size = rms(ref, axis=1)
+    ref, got = np.diff(ref, axis=1), np.diff(got, axis=1)
+    energy = np.square(ref).sum(axis=1)
+    kept = (ref * got).sum(axis=1) / energy
+    doubt = 5 * rms(got - kept[:, None] * ref, axis=1) / np.sqrt(energy)
+    resolved = rms(ref, axis=1) > 4 * (limits.step * size + limits.underflow)
+    spread = energy**2 > FEW * np.square(np.square(ref)).sum(axis=1)
+    return np.where(resolved & spread & (1 - kept > doubt), 1 - kept, 0)
+
+
+def _clear(drift: Array, scatter: Array, large: Array) -> Array:
+    clear: Array = np.abs(drift) > scatter * np.where(large, PLAIN, CLEAR)
+    return clear
 
 
 def _usable(ref: Array, got: Array, limits: Limits) -> tuple[Array, Array, Array]:

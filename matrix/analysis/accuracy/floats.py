@@ -61,7 +61,10 @@ def _misplaced(view: View) -> Iterator[Reading]:
     own = across.diagonal()[:, None]
     nearer = distinct & (16 * across < np.minimum(own, apart))
     copied = distinct & (1e4 * within < apart) & (own >= own.T) & (g + centre).any(axis=1)
-    wrong = nearer | copied
+    # Two rows that have changed places differ from each other the wrong way round, however noisy they are.
+    along = (across + across.T - own - own.T) / 2
+    swapped = distinct & (along < -0.5 * np.maximum(apart, np.sqrt(apart * within))) & (r.shape[1] >= FEW**2)
+    wrong = nearer | copied | swapped
     if wrong.any():
         row = int(wrong.any(axis=1).argmax())
         other = int(np.where(wrong[row], across[row], np.inf).argmin())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matrix.analysis.accuracy.blocks import rms
 from matrix.analysis.accuracy.limits import Limits
 from matrix.analysis.accuracy.records import Array, is_exact
 
@@ -43,10 +44,12 @@ def pair(
     spare = min(spare, max(2, n // 4)) - abs(n - m)
     if spare < 0 or not plausible[partner < 0].all():
         return None
-    stranger = off > min(limits.row, max(8 * float(np.median(off)) if off.size else 0, limits.step))
+    stranger = off > min(limits.row / 2, max(8 * float(np.median(off)) if off.size else 0, limits.step))
     stranger &= plausible[paired] & np.broadcast_to(loose, (n, m))[partner[paired], paired]
     worst = [index for index in np.argsort(-off) if stranger[index]]
     partner[paired[worst[:spare]]] = -1
+    if (off[partner[paired] >= 0] > limits.channel).any():
+        return None
     return Pairs(partner[partner >= 0], np.flatnonzero(partner >= 0), np.flatnonzero(partner < 0))
 
 
@@ -57,12 +60,13 @@ def _distances(refs: list[Array], gots: list[Array]) -> tuple[Array, Array]:
     for ref, got in zip(refs, gots, strict=True):
         fields = math.prod(ref.shape[1:])
         r, g = (np.asarray(a.reshape(len(a), fields), np.float64) for a in (ref, got))
-        plausible &= np.isfinite(g).all(axis=1)
+        plausible &= np.isfinite(g).all(axis=1) | (not np.isfinite(r).all())
+        r, g = (np.nan_to_num(a, posinf=0, neginf=0) for a in (r, g))
         if len(r) and not is_exact(ref):
             plausible &= (np.abs(g) <= 4 * np.abs(r).max(initial=0)).all(axis=1)
         for field in range(0, fields if len(r) else 0, fields // FIELDS + 1):
             apart = np.abs(r[:, field, None] - g[:, field])
-            scale = 1.0 if is_exact(ref) else math.sqrt(np.square(r[:, field]).mean()) or 1.0
+            scale = 1.0 if is_exact(ref) else np.abs(r[:, field, None]) + (rms(r[:, field]) or 1.0)
             np.maximum(distance, np.fmin(apart / scale, 1 if is_exact(ref) else 100), out=distance)
     return distance, plausible
 

@@ -13,6 +13,7 @@ class Layout(NamedTuple):
     batch: int | None  # None where the output has no batch axis, and is judged as one row
     axes: tuple[int, ...]  # the output's axis behind each axis of the view; -1 for one that was added
     origin: tuple[int, ...]  # where a part of the view starts
+    fold: int = 0  # where the output's last axis is seen as two, the length of the second
 
     def view(self, array: Array) -> Array:
         """The array with its rows first. Never a copy."""
@@ -25,8 +26,18 @@ class Layout(NamedTuple):
     def rows(self, wrong: Array) -> tuple[int, ...]:
         return tuple((np.flatnonzero(wrong) + self.origin[0]).tolist())
 
+    def name_slice(self, axis: int, index: int) -> str:
+        index += self.origin[axis]
+        if not self.fold:
+            return f"index {index} of axis {self.axes[axis]}"
+        span = f"{index}::{self.fold}" if axis == len(self.axes) else f"{index * self.fold}:{(index + 1) * self.fold}"
+        return f"slice {span} of axis {self.axes[-1]}"
+
     def describe(self, ref: Array, got: Array, at: tuple[int, ...]) -> str:
-        place = [i + start for axis, i, start in sorted(zip(self.axes, at, self.origin, strict=True)) if axis >= 0]
+        whole = [i + start for i, start in zip(at, self.origin, strict=True)]
+        if self.fold:
+            whole[-2:] = [whole[-2] * self.fold + whole[-1]]
+        place = [i for axis, i in sorted(zip(self.axes, whole, strict=True)) if axis >= 0]
         a, b = (f"{v:.6g}" if isinstance(v, float) else v for v in (got[at].item(), ref[at].item()))
         return f"{place or 'the value'} is {a}, expected {b}"
 

@@ -22,9 +22,9 @@ class Limits(NamedTuple):
 _HALF = 2.0**-24
 LIMITS = {
     # Some releases round FP32 products as TF32 does, whatever their flags say. That passes, with a notice.
-    "fp32": Limits(0.002, 0.01, 0.02, 3e-4, 1e-3, 2.0**-23, 0.001),
-    "tf32": Limits(0.02, 0.1, 0.3, 0.003, 0.02, 2.0**-10, 0.005),
-    "fp16": Limits(0.03, 0.12, 0.4, 0.004, 0.03, 2.0**-10, 0.01, _HALF),
+    "fp32": Limits(0.002, 0.01, 0.02, 5e-4, 1e-3, 2.0**-23, 0.001),
+    "tf32": Limits(0.02, 0.12, 0.3, 0.003, 0.02, 2.0**-10, 0.005),
+    "fp16": Limits(0.03, 0.14, 0.4, 0.004, 0.03, 2.0**-10, 0.01, _HALF),
     "bf16": Limits(0.15, 0.6, 3.0, 0.02, 0.12, 2.0**-7, 0.05),
     "int8": Limits(0.3, 0.9, 5.0, 0.04, 0.25, 2.0**-7, 0.15, _HALF, fixed_point=True),
 }
@@ -42,5 +42,8 @@ def limits_for(precision: str, written_in: str, *, quantized: bool, loss: float 
         return limits
     # A value that rounds the other way moves a whole step, and so do those after it. Two right runs of one
     # Q/DQ graph therefore drift apart by as much as quantization loses, but no further.
-    share = min(1.0, max(1.5 * loss, 0.04) / limits.row)
-    return limits._replace(row=limits.row * share, element=limits.element * share**0.5, tie=limits.tie * share)
+    row = min(max(1.5 * loss, 0.04), max(limits.row, 0.6 * min(loss, 1.0)))
+    share = row / limits.row
+    return limits._replace(
+        row=row, element=limits.element * share**0.5, gain=limits.gain * max(share, 1), tie=limits.tie * min(share, 1)
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from matrix.analysis.accuracy.detection import agreement
 from matrix.analysis.accuracy.records import Array, Observed
 from matrix.errors import UsageError
 from matrix.results.records import MetricResult
@@ -79,4 +80,6 @@ def _top_k(metric: "Metric", observed: Sequence[Observed]) -> float:
 
 
 def _detection(metric: "Metric", observed: Sequence[Observed]) -> float:
-    raise UsageError("not yet")
+    if metric.output:
+        _pair(metric, observed[0])
+    return agreement(observed, metric.output)

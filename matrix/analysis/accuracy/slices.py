@@ -7,7 +7,7 @@ import numpy as np
 
 from matrix.analysis.accuracy.blocks import BLOCK, rms, sample
 from matrix.analysis.accuracy.dead import nearly_dead
-from matrix.analysis.accuracy.drift import common_factor, common_offset
+from matrix.analysis.accuracy.drift import drifts
 from matrix.analysis.accuracy.limits import ALONE, CLIFF, FEW
 from matrix.analysis.accuracy.records import Array, Reading
 from matrix.analysis.accuracy.view import SAMPLE, View
@@ -15,11 +15,7 @@ from matrix.analysis.accuracy.view import SAMPLE, View
 MANY_ROWS = 16  # an axis this long may hold channels
 NEIGHBOURS = 16
 STANDS_OUT = 16.0  # times the neighbours' error
-MOST_FITTED = 64  # rows in which a common factor is looked for
-_DRIFTS = (
-    ("scale", common_factor, "scaled by {factor:.4g} (limit 1 ± {limit:.3g})"),
-    ("offset", common_offset, "shifted by {offset:.3g} of its RMS (limit {limit:.3g})"),
-)
+PEAKED = 3.0  # values that carry a slice, in effect
 
 
 class Screened(NamedTuple):
@@ -34,37 +30,17 @@ def by_row(view: View) -> Iterator[Reading]:
     many = rows >= MANY_ROWS
     # The worst of many small rows is further off than a row usually is. Together they still have a row's limit.
     limit = limits.channel if many else limits.row
-    ratio, limit_of = _screen(view, view.ref, view.got, table, limit, may_be_dead=many or limits.fixed_point)
+    ratio, limit_of = _screen(view, view.ref, view.got, table, limit, channels=many)
     if many and view.relative(rms(sums.error), np.array(sums.rms)) > limits.row:
         limit_of = np.minimum(limit_of, limits.row)
-    yield from _drifted(view, ratio)
     worst = (ratio / limit_of).argmax()
+    yield from drifts(view, ratio)
     yield l2_reading(view, float(ratio[worst]), float(limit_of[worst]), ratio > limit_of)
 
 
 def l2_reading(view: View, error: float, limit: float, wrong: Array) -> Reading:
     size = f"relative L2 {error:.3g} (limit {limit:.3g})" if error < 1e100 else "values where the reference is zero"
     return Reading("error", "relative L2", error, limit, f"{size}; {view.describe()}", view.layout.rows(wrong))
-
-
-def _drifted(view: View, ratio: Array) -> Iterator[Reading]:
-    limit = view.limits.gain
-    if ratio.max() < limit / 2:
-        return
-    short = view.ref[0].size < 2 * FEW
-    rows = np.arange(len(ratio)) if short else _worst(ratio, limit / 2)
-    ref, got = (side[None] for side in view.sample) if short else sample(view.ref, view.got, SAMPLE, rows)
-    for fault, measure, wording in _DRIFTS:
-        found = np.zeros(len(ratio))
-        found[rows] = measure(ref, got, view.limits)
-        worst = float(found[np.abs(found).argmax()])
-        message = f"{wording.format(factor=1 + worst, offset=worst, limit=limit)}; {view.describe()}"
-        yield Reading(fault, f"{fault} error", abs(worst), limit, message, view.layout.rows(np.abs(found) > limit))
-
-
-def _worst(ratio: Array, least: float) -> Array:
-    above = np.flatnonzero(ratio >= least)
-    return np.sort(above[np.argsort(-ratio[above])[:MOST_FITTED]])
 
 
 def by_channel(view: View) -> Iterator[Reading]:
@@ -76,7 +52,7 @@ def by_channel(view: View) -> Iterator[Reading]:
         for row in np.flatnonzero((ratio > view.limits.channel * ALONE).any(axis=1)):
             rows = slice(None) if pooled else slice(row, row + 1)
             ref, got = np.moveaxis(view.ref[rows], axis, 0), np.moveaxis(view.got[rows], axis, 0)
-            ratio[row], limit[row] = _screen(view, ref, got, table[:, row], view.limits.channel, may_be_dead=True)
+            ratio[row], limit[row] = _screen(view, ref, got, table[:, row], view.limits.channel, channels=True)
         row, index = np.unravel_index((ratio / limit).argmax(), ratio.shape)
         reading = Reading("channel", "relative L2 of a channel", float(ratio[row, index]), float(limit[row, index]))
         if reading.failed:
@@ -85,7 +61,7 @@ def by_channel(view: View) -> Iterator[Reading]:
             size, error = table[:, row, index]
             how = f"relative L2 {reading.error:.3g} (limit {reading.limit:.3g}) on values near {size:.3g}"
             reading = reading._replace(
-                message=f"index {index + view.layout.origin[axis]} of axis {view.layout.axes[axis]} has "
+                message=f"{view.layout.name_slice(axis, int(index))} has "
                 + (how if size else f"values near {error:.3g} where the reference is zero")
                 + (f", the worst of {count} wrong channels" if count > 1 else ""),
                 rows=() if pooled else view.layout.rows(wrong.any(axis=1)),
@@ -93,19 +69,25 @@ def by_channel(view: View) -> Iterator[Reading]:
         yield reading
 
 
-def _screen(view: View, ref: Array, got: Array, table: Array, most: float, *, may_be_dead: bool) -> Screened:
+def _screen(view: View, ref: Array, got: Array, table: Array, most: float, *, channels: bool) -> Screened:
     """Slices lie along axis 0, and `table` is their size and error."""
     ratio = view.relative(table[1], table[0])
     limit = np.full(len(ratio), most)
     least = most * ALONE
-    if ratio.max() > least and ref[0].size >= FEW:
+    # A sure softmax has far less error than an unsure one beside it.
+    if ratio.max() > least and ref[0].size >= FEW and (channels or not view.sums.scores):
         limit[_stand_out(table, ratio, least)] = least
     suspects = np.flatnonzero(ratio > limit)
     right = table[:, (ratio <= limit) & (table[0] > 0)]
     step = 4 * BLOCK // min(ref[0].size, SAMPLE)
-    for start in range(0, len(suspects) if may_be_dead else 0, step):
+    for start in range(0, len(suspects) if channels or view.limits.fixed_point else 0, step):
         some = suspects[start : start + step]
-        ratio[some[nearly_dead(view, *sample(ref, got, SAMPLE, some), table[:, some], right)]] = 0
+        r, g = sample(ref, got, SAMPLE, some)
+        ratio[some[nearly_dead(view, r, g, table[:, some], right)]] = 0
+        if channels and view.sums.scores:
+            # A few scores carry these, and are judged as single values.
+            peaked = np.square(r).sum(axis=1) ** 2 < PEAKED * np.square(np.square(r)).sum(axis=1)
+            ratio[some[peaked & g.any(axis=1)]] = 0
     return Screened(ratio, limit)
 
 

@@ -21,6 +21,7 @@ class Sums:
     ref: Array  # RMS by row
     error: Array  # RMS by row
     slices: dict[int, Array]  # by axis: the RMS of [ref, error] by row and index; one row if they are pooled
+    row_length: int
     rms: float
     low: float
     high: float
@@ -35,8 +36,8 @@ class Sums:
 
     @property
     def scores(self) -> bool:
-        """Whether the values look like a softmax's or sigmoid's: between 0 and 1, and mostly far below 1."""
-        return self.low >= 0 and self.high <= 1 and self.rms < 0.4
+        """Whether the values look like a softmax's or sigmoid's: between 0 and 1, and mostly far below 1, or few."""
+        return self.low >= 0 and self.high <= 1 and (self.rms < 0.4 or self.row_length < FEW)
 
 
 def gather(ref: Array, got: Array) -> Sums:
@@ -60,7 +61,7 @@ def gather(ref: Array, got: Array) -> Sums:
             max_abs, worst = error, position(index, r.shape, at)
     size, errors = np.sqrt(by_row / ref[0].size)
     slices = {axis: np.sqrt(table * (table[0].size / ref.size)) for axis, table in slices.items()}
-    return Sums(size, errors, slices, float(rms(size)), low, high, max_abs, worst, all_finite)
+    return Sums(size, errors, slices, ref[0].size, float(rms(size)), low, high, max_abs, worst, all_finite)
 
 
 def _squares(ref: Array, got: Array) -> tuple[Array, Array]:

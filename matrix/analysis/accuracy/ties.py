@@ -106,10 +106,9 @@ def _reordered(
         loose = (contested[row, :, None] & contested[row]) | (near & reclassed[row, :, None])
         refs, gots = ([arrays[side][row] for arrays in flat.values()] for side in (0, 1))
         if pairs := pair(refs, gots, near | loose, loose, int((contested[row] | reclassed[row]).sum()), limits):
-            inside = (near | loose)[pairs.ref, pairs.got]
-            result[row, pairs.got[inside]] = flat[name][0][row, pairs.ref[inside]]
+            result[row, pairs.got] = flat[name][0][row, pairs.ref]
             result[row, pairs.excused] = flat[name][1][row, pairs.excused]
-            ties += len(pairs.excused) + int((pairs.ref != pairs.got)[inside].sum())
+            ties += len(pairs.excused) + int((pairs.ref != pairs.got).sum())
     target[...] = result.reshape(target.shape)
     return Settled(settled, ties)
 

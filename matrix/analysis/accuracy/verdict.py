@@ -42,7 +42,7 @@ def judge(
                     void.append(name)
                 else:
                     checks.append(check)
-    result = measure(metric, observed) if metric and observed else None
+        result = measure(metric, observed) if metric and observed else None
     return Verdict(
         passed=all(check.passed for check in checks) and (result is None or result.passed),
         compared=bool(checks or result),

@@ -26,6 +26,11 @@ class View:
         index = (*[slice(None)] * axis, slice(start, stop))
         return View(self.ref[index], self.got[index], self.layout.moved(axis, start), self._given)
 
+    def folded(self, width: int) -> "View":
+        """With its last axis as two."""
+        ref, got = (array.reshape(*array.shape[:-1], -1, width) for array in (self.ref, self.got))
+        return View(ref, got, self.layout._replace(origin=(*self.layout.origin, 0), fold=width), self._given)
+
     @cached_property
     def sample(self) -> tuple[Array, Array]:
         """Of the whole reference and the whole output."""

@@ -11,6 +11,7 @@ from matrix.analysis.accuracy.slices import MANY_ROWS
 from matrix.analysis.accuracy.view import View
 
 KEPT = 256  # the largest errors, among which a gap is looked for
+BEYOND = 1.2  # times the largest value: no precision allows such an error
 
 
 def wild_values(view: View) -> Iterator[Reading]:
@@ -18,7 +19,11 @@ def wild_values(view: View) -> Iterator[Reading]:
     size = np.where(sums.ref > 0, sums.ref, sums.rms)
     if view.ref[0].size < FEW or limits.fixed_point or len(size) >= MANY_ROWS:
         size = np.maximum(size, sums.rms)
-    least = limits.alone
+    least, peak = limits.alone, max(sums.high, -sums.low)
+    if sums.max_abs > BEYOND * peak + limits.underflow and not sums.scores:
+        message = f"{view.describe()}: off by {sums.max_abs / peak:.3g} times the largest value (limit {BEYOND})"
+        rows = view.layout.rows(np.arange(len(size)) == sums.worst[0])
+        yield Reading("outlier", "error over the largest value", sums.max_abs / peak, BEYOND, message, rows)
     if sums.max_abs <= least * size.min():
         return
     by_row, largest, where = np.zeros(len(size)), np.zeros(0), sums.worst
