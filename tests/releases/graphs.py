@@ -69,13 +69,13 @@ def shaped(folder):
     return _saved(net, folder, "shaped", profile={"size": {"min": [1, 4], "opt": [3, 4], "max": [5, 4]}})
 
 
-def nonzero(folder):
+def nonzero(folder, name="nonzero", *, dynamic=True):
     """The size of `some` depends on the data, and `none` turns out to be empty."""
     net = Builder()
-    x = net.input("x", ["batch", 6])
-    for name, limit in (("some", 0.3), ("none", 1e6)):
-        net.output(net.node("NonZero", net.node("Greater", x, net.constant(limit)), output=name), dtype="int64")
-    return _saved(net, folder, "nonzero", profile=_batches(rest="6"))
+    x = net.input("x", ["batch" if dynamic else 2, 6])
+    for output, limit in (("some", 0.3), ("none", 1e6)):
+        net.output(net.node("NonZero", net.node("Greater", x, net.constant(limit)), output=output), dtype="int64")
+    return _saved(net, folder, name, **({"profile": _batches(rest="6")} if dynamic else {}))
 
 
 def custom(folder, **table):

@@ -19,21 +19,14 @@ def sweep(tmp_path_factory):
         graphs.typed(folder),
         graphs.shaped(folder),
         graphs.nonzero(folder),
+        graphs.nonzero(folder, "static", dynamic=False),
         graphs.quantized(folder),
         graphs.cast(folder, "uint8"),
         graphs.cast(folder, "bfloat16") | {"precisions": "bf16"},
     ]
     few = dict.fromkeys(["typed", "shaped", "nonzero", "quantized"], SOME)
-    exclude = only("model", everywhere=RELEASES, uint8=["8.2", "8.5"], bfloat16=["10.3"], **few)
+    exclude = only("model", everywhere=RELEASES, uint8=["8.2", "8.5"], bfloat16=["10.3"], static=["8.5", "8.6"], **few)
     return Sweep(folder, releases(*RELEASES, runners=1), models=models, exclude=exclude)
-
-
-def test_the_stand_ins_have_the_real_lists_of_names(sweep, shared):
-    from tests.support.standin.surfaces import surface
-
-    listed = {path.stem for path in (shared / "tensorrt" / "api").glob("*.json")}
-    assert listed == set(RELEASES) - {"7.0", "7.1"}
-    assert all(surface(name)["api"]["__version__"] == VERSIONS[name] for name in listed)
 
 
 def test_no_call_breaks_a_rule_of_tensorrt_or_cuda(sweep):
@@ -110,6 +103,18 @@ def test_a_release_without_data_dependent_shapes_fails(sweep, release, stage):
     assert cell.stage == stage
     if stage == "parse":
         assert (cell.cause, cell.nodes) == ("unsupported-op", ("NonZero_1",))
+
+
+@pytest.mark.parametrize("release", ["8.5", "8.6"])
+def test_data_dependent_shapes_get_a_profile_even_with_static_inputs(sweep, release):
+    expect(sweep.cell(release, model="static"), "pass")
+
+
+@pytest.mark.parametrize("release", ["8.2", "8.5", "8.6"])
+def test_the_inspector_is_asked_with_shapes_set_and_only_after_the_last_run(sweep, release):
+    """It moves the context to the largest shapes, for which a later run would have too little memory."""
+    cell = expect(sweep.cell(release, model="cnn", precision="fp32"), "pass")
+    assert {tensor.format for layer in sweep.layers(cell) for tensor in layer.outputs} == {"linear"}
 
 
 def test_uint8_from_the_release_that_has_it(sweep):

@@ -27,7 +27,7 @@ class Build:
         started = time.monotonic()
         profile = self._profile()
         calibrator = self._calibrate(profile) if job.spec["calibration"] or job.spec["calibration_cache"] else None
-        cache = self._timing_cache() if timing_cache and not self._selector else None
+        cache = self._timing_cache() if timing_cache and not job.options.get("exclude_tactics") else None
         plan = self._release.build(self._network, config)
         if calibrator:
             calibrator.check()

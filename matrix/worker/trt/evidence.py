@@ -14,7 +14,7 @@ _PROFILE_RUNS = 5
 
 
 def ask_for_tactics(release: Release, config: Any, job: Job) -> Any:
-    """Gives the algorithm selector, where one is needed. It turns the timing cache off, so it is avoided."""
+    """Gives the algorithm selector, where one is needed."""
     if release.has_inspector:
         config.profiling_verbosity = release.trt.ProfilingVerbosity.DETAILED
     banned = {int(tactic, 16) for tactic in job.options.get("exclude_tactics", ())}
@@ -39,7 +39,8 @@ def ask_for_tactics(release: Release, config: Any, job: Job) -> Any:
             if any(choice.algorithm_variant.tactic % 2**64 in banned for choice in choices):
                 job.notice("excluded-tactic", "A layer has nothing but an excluded tactic, so it still uses that.")
 
-    release.set_flag(config, "DISABLE_TIMING_CACHE")
+    if banned:  # a cached choice would not be offered to the selector
+        release.set_flag(config, "DISABLE_TIMING_CACHE")
     config.algorithm_selector = selector = Selector()
     return selector
 

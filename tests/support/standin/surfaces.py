@@ -1,7 +1,6 @@
 """Which names each release has."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 API = Path(__file__).parents[4] / "shared" / "tensorrt" / "api"
@@ -56,7 +55,6 @@ _SPANS = {
 }
 
 
-@cache
 def surface(release):
     """`api`, the release's list or None, and `lacks`, further names to withhold, bare or as Class.name."""
     position = RELEASES.index

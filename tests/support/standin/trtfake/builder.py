@@ -124,6 +124,10 @@ def _take_profile(plan, config):
     dynamic = valued or any(-1 in shape for shape in dims.values())
     if dynamic and not config._profiles:
         raise error(4, _VALIDATE, "Network has dynamic or shape inputs, but no optimization profile has been defined.")
+    plan["lacks_profile"] = bool(plan["data_dependent"]) and not config._profiles and RELEASE < (10, 0)
+    if plan["lacks_profile"] and RELEASE < (8, 6):  # 8.6 builds, but then gives no context
+        message = "Profile kOPT values are not self-consistent. Assertion profile != nullptr failed. need profile"
+        raise error(2, "graphShapeAnalyzer.cpp::analyzeShapes::1872", message)
     given = config._profiles[0] if config._profiles else IOptimizationProfile()
     for name, shape in dims.items():
         if -1 in shape and name not in given._shapes:

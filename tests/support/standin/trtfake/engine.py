@@ -7,7 +7,7 @@ from .binding import Bound, Setting, link, publish
 from .callbacks import ILogger, adopt, error, log, misuse
 from .context import IExecutionContext
 from .faults import Failure
-from .settings import CAPABILITY, NUMBERS, RTX, SETTINGS, VERSION, record
+from .settings import CAPABILITY, NUMBERS, RELEASE, RTX, SETTINGS, VERSION, record
 from .types import (
     Dims,
     IHostMemory,
@@ -110,7 +110,7 @@ class ICudaEngine(Bound):
     def create_execution_context(self, runtime_config=None):
         if runtime_config is not None and not isinstance(runtime_config, IRuntimeConfig):
             raise TypeError("create_execution_context(): incompatible function arguments")
-        return IExecutionContext(self)
+        return None if self._plan["lacks_profile"] else IExecutionContext(self)
 
     def create_engine_inspector(self):
         return EngineInspector(self)
@@ -188,4 +188,8 @@ class EngineInspector(Bound):
         context = self._execution_context
         if context is not None and context._missing():
             misuse("IEngineInspector::setExecutionContext", "allInputDimensionsSpecified()")
-        return None if context is None or context._missing() else context._all_shapes()
+        if context is None or context._missing():
+            return None
+        if RELEASE < (10, 0):  # seen on 8.5: asking moves the context to the profile's largest shapes
+            context._shapes = plans.bound(context._plan, 2)[0]
+        return context._all_shapes()

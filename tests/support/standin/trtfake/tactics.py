@@ -92,8 +92,10 @@ def choose(plan, config):
 def _candidates(plan, layer, nodes):
     """Fastest first."""
     if layer["kind"] == "CaskConvolution" and plan["workspace"] < _SCRATCH:
-        log("INFO" if RELEASE < (8, 4) else "WARNING", "Some tactics do not have sufficient workspace memory to run. "
-            "Increasing workspace size may increase performance, please check verbose output.")  # fmt: skip
+        if RELEASE < (8, 4):
+            log("INFO", "Some tactics do not have sufficient workspace memory to run.")
+        else:
+            log("WARNING", f"Skipping tactic 0 due to insufficient memory on requested size of {_SCRATCH} detected")
         return []
     if layer["kind"] in ("Reformat", "Shuffle", "DLA", "PluginV2"):
         return [0]

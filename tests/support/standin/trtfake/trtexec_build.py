@@ -72,7 +72,7 @@ def _set_inputs(options, builder, network, config):
             ones = [1] * tensor.shape[0] if tensor.is_shape_tensor else [abs(size) for size in tensor.shape]
             setter = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
             setter(tensor.name, *(bound.get(tensor.name, ones) for bound in bounds))
-    if profile._shapes or profile._values:
+    if profile._shapes or profile._values or network._graph["data_dependent"]:
         config.add_optimization_profile(profile)
     elif bounds[1] and RELEASE >= (8, 0):
         raise Failure("Static model does not take explicit shapes since the shape of inference tensors will be set")
