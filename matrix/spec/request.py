@@ -100,7 +100,7 @@ def resolve(request: Request, stored: Sweep | None = None) -> Resolved:
     targets, on = choose_targets(hosts, sweep.targets, request.on or sweep.on)
     models = _name_models(sweep.models, file)
     variants = sweep.variants or {DEFAULT_VARIANT: Options()}
-    extra = _options(request.option)
+    extra = parse_options(request.option)
     return Resolved(
         request=request,
         sweep=sweep,
@@ -168,7 +168,7 @@ def _name_models(specs: Sequence[ModelSpec], file: Path | None) -> dict[str, Mod
                 depths[index] += 1
 
 
-def _options(texts: Texts) -> Options:
+def parse_options(texts: Texts) -> Options:
     """From `--option KEY=VALUE`, where the value is TOML or plain text."""
     layers = []
     for text in texts:
