@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Name the node at which a mismatch begins. For FP16, find the layers to hold in FP32."""
     from matrix.cli.progress import Live
-    from matrix.investigate.bench import open_bench
+    from matrix.investigate.session import open_bench
     from matrix.investigate.subject import choose
     from matrix.report.console import show
     from matrix.report.files import write_text

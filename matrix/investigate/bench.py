@@ -1,7 +1,5 @@
 """Tries variations of one cell. It searches in warm runners, and confirms in fresh ones."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +7,6 @@ from matrix.dispatch.engine import Engine
 from matrix.dispatch.judging import Outcome
 from matrix.dispatch.plan import Task, expand
 from matrix.dispatch.prepared import PreparedModel, read_facts
-from matrix.dispatch.progress import Progress
-from matrix.dispatch.session import session
 from matrix.errors import TargetError, UsageError
 from matrix.investigate.subject import Subject
 from matrix.results.records import FAILURES, Cell, Target
@@ -42,7 +38,7 @@ class Bench:
         return outcome
 
     def attempt(self, task: Task, what: str, *, fresh: bool = False) -> Outcome:
-        builder = task.built_by and replace(task.built_by, model=task.model, fresh=fresh)
+        builder = task.built_by and replace(task, target=task.built_by.target, built_by=None)
         outcome = self.engine.submit(replace(task, fresh=fresh, built_by=builder)).result()
         self.builds += not outcome.cell.cached
         self.engine.fleet.progress.say(task.target, f"{what}: {outcome.cell.status}")
@@ -74,32 +70,24 @@ class Bench:
     def seed(self) -> int:
         return self.subject.resolved.sweep.seed
 
+    def own_options(self) -> Options:
+        """The cell's, less those that its target carries."""
+        (variant,) = self.subject.resolved.variants.values()
+        return merge(self.task.model.spec, variant)
+
     def moved(self, target: str) -> Task:
-        """The cell on another target, with that target's options in place of its own target's."""
-        resolved = self.subject.resolved
-        (variant,) = resolved.variants.values()
-        options = merge(resolved.targets[target], self.task.model.spec, variant)
-        return replace(self.task, target=target, options=with_changes(options, {"run_on": None}), built_by=None)
+        """The cell on another target. ONNX Runtime takes the model as it is written, and has no builder."""
+        spec = self.subject.resolved.targets[target]
+        task = changed(
+            replace(self.task, target=target, options=merge(spec, self.own_options()), built_by=None), run_on=None
+        )
+        return replace(task, precision=task.model.precision, options=merge()) if spec.runtime == "onnxruntime" else task
 
     def target(self) -> Target:
         return self.engine.fleet[self.task.target].record(wait=True)
 
 
-def with_changes(options: Options, changes: Mapping[str, Any]) -> Options:
-    return options.model_copy(update=changes)
-
-
 def changed(task: Task, **changes: Any) -> Task:
     """With these builder options, or this `precision`, in place of its own."""
-    builder = task.built_by and changed(task.built_by, **changes)
     precision = changes.pop("precision", task.precision)
-    return replace(task, precision=precision, options=with_changes(task.options, changes), built_by=builder)
-
-
-@contextmanager
-def open_bench(subject: Subject, progress: Progress) -> Iterator[Bench]:
-    """Of an ordered list of targets, only those that a search comes to are started."""
-    resolved = subject.resolved
-    first = (*resolved.on, *filter(None, [subject.control])) if len(resolved.on) == 1 else ()
-    with session(replace(resolved, on=first), progress, 1, latency=False, confirm=False, arrays=True) as engine:
-        yield Bench(subject, engine)
+    return replace(task, precision=precision, options=task.options.model_copy(update=changes))

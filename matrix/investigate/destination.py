@@ -1,7 +1,8 @@
 """Checks, before the work, that a file can be written and is none of the user's own."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from matrix.errors import UsageError
@@ -18,6 +19,15 @@ def check_destination(bench: Bench, path: Path, endings: Sequence[str] = ()) -> 
         raise UsageError(f"{path}: the name must end in {' or '.join(endings)}.")
     if not os.access(next(place for place in (path, *path.absolute().parents) if place.exists()), os.W_OK):
         raise UsageError(f"Cannot write {path}: Permission denied. Choose another path.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write {error.filename or path}: {error.strerror}. Choose another path.") from None
 
 
 def _own_files(bench: Bench) -> list[Path]:

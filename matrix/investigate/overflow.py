@@ -1,6 +1,5 @@
 """FP16's troubles: the tensors that it cannot hold, and the fewest layers to keep in FP32."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from matrix.dispatch.plan import Task
 from matrix.investigate.bench import changed
 from matrix.investigate.pieces import Pieces
 from matrix.investigate.search import minimize
+from matrix.investigate.templates import toml
 from matrix.model.cut_graph import MEASURES
 from matrix.report.wording import plural
 
@@ -74,9 +74,9 @@ def find_cure(pieces: Pieces, overflows: Sequence[Overflow], suspects: Collectio
     for layers in sorted((layers for layers, passed in results.items() if passed), key=len):
         cell = bench.run(held(layers), f"{plural(len(layers), 'layer')} in FP32, in a fresh runner", fresh=True).cell
         if cell.status == "pass":
-            pins = ", ".join(f'{json.dumps(name, ensure_ascii=False)} = "fp32"' for name in layers)
+            option = f"layer_precisions={toml(dict.fromkeys(layers, 'fp32'))}"
             minimal = layers == fewest and len(results) < MAX_BUILDS
-            return Cure(layers=layers, minimal=minimal, option=f"layer_precisions = {{ {pins} }}", result=cell.message)
+            return Cure(layers=layers, minimal=minimal, option=option, result=cell.message)
     return None
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from matrix.dispatch.plan import Task
-from matrix.investigate.bench import Bench, changed
+from matrix.dispatch.prepared import PreparedModel
+from matrix.investigate.bench import Bench
 from matrix.model.archive import save_npz
 from matrix.model.cases import Plan
 from matrix.model.cut import Cut, Cutter, save_cut
@@ -14,9 +14,11 @@ from matrix.model.cut_graph import CutGraph
 from matrix.model.cut_values import reference_values
 from matrix.model.tensors import Tensors
 from matrix.results.records import Cell, Check
+from matrix.spec.options import Options
 from matrix.spec.patterns import matches
 from matrix.spec.sweep import ModelSpec, Range, Tolerance
 
+MAX_CASES = 4  # the one that fails, and the profile's min, opt and max
 WORST = "case-0.npz"  # the label, in every piece, of the case at which the cell failed
 
 
@@ -28,7 +30,7 @@ class Pieces:
         cases = model.plan.cases
         self.case = failing_case(failure, [case.label for case in cases])
         # The profile's corners come along, since the profile of a cut is made from them.
-        self._cases = list(dict.fromkeys([self.case, model.plan.timed, _corner(model.plan, 0), _corner(model.plan, 2)]))
+        self._cases = list(dict.fromkeys([self.case, model.plan.timed, corner(model.plan, 0), corner(model.plan, 2)]))
 
     @cached_property
     def values(self) -> list[Tensors]:
@@ -54,7 +56,7 @@ class Pieces:
             tolerances=own.tolerances | self._stricter(),
             reference=own.reference,
         )
-        return pinned_within(replace(self.bench.task, model=self.bench.prepare(spec)))
+        return on_piece(self.bench.task, self.bench.prepare(spec))
 
     def _profile(self, cut: Cut) -> dict[str, Range]:
         timed = min(self._cases.index(self._model.plan.timed), len(cut.feeds) - 1)
@@ -76,18 +78,25 @@ class Pieces:
         return {"*": Tolerance(relative_l2=error / 2)} if error and "*" not in spec.tolerances else {}
 
 
-def _corner(plan: Plan, level: int) -> int:
+def corner(plan: Plan, level: int) -> int:
     """The case at the profile's min (0) or max (2)."""
     wanted = {name: bounds[level] for name, bounds in (plan.shapes | plan.values).items()}
     return next(at for at, case in enumerate(plan.cases) if wanted.items() <= (case.shapes | case.values).items())
 
 
-def pinned_within(task: Task) -> Task:
+def on_piece(task: Task, piece: PreparedModel) -> Task:
+    """A piece with no Q/DQ nodes of a model with some stays in floating point: INT8 would calibrate it."""
+    precision = task.precision
+    if task.model.quantized and not piece.quantized and precision.startswith(task.model.quantized):
+        precision = "fp16" if precision == "int8+fp16" else piece.precision
+    return replace(task, model=piece, precision=precision, options=pinned_within(task.options, piece))
+
+
+def pinned_within(options: Options, piece: PreparedModel) -> Options:
     """Without the layer precisions for nodes that were cut away, which would skip the cell."""
-    names = [node.name for node in task.model.facts.nodes]
-    pins: dict[str, Any] = task.options.layer_precisions or {}
-    kept = {pattern: to for pattern, to in pins.items() if any(matches(name, [pattern]) for name in names)}
-    return changed(task, layer_precisions=kept or None)
+    pins = (options.layer_precisions or {}).items()
+    kept = {pattern: to for pattern, to in pins if any(matches(node.name, [pattern]) for node in piece.facts.nodes)}
+    return options.model_copy(update={"layer_precisions": kept or None})
 
 
 def failing_case(cell: Cell, labels: list[str]) -> int:

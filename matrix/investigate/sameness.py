@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self
 
-from matrix.results.records import Cell, Node
+from matrix.results.records import FAILURES, SUCCESSES, Cell, Node, Status
 
+_BUILDING = ("parse", "build")
 # What changes with the rest of the graph: a fused layer's name, the case, and all figures.
 _PARTICULARS = re.compile(r"\{ForeignNode\[.*?\]\}| \(at [^()]*\)$|0x[0-9a-fA-F]+|\b\d+\b")
 _WORD = re.compile(r"""[^\s'"`,()\[\]{}]+""")
@@ -42,3 +45,37 @@ class Fault:
 
 def has_nonfinite(cell: Cell) -> bool:
     return any(check.fault == "nonfinite" for check in cell.checks)
+
+
+def clears(cell: Cell, failure: Cell) -> bool:
+    """Whether a cell works where another fails. One that only builds says nothing of a failure to load or run."""
+    return cell.status in SUCCESSES if failure.stage in _BUILDING else cell.status == "pass"
+
+
+def verdict(cell: Cell, failure: Cell | None) -> bool | None:
+    """Whether a cell of another release, shape or option has this failure. None where it cannot tell."""
+    if not failure:
+        return False if cell.status in SUCCESSES else None
+    if cell.status not in FAILURES:
+        return False if clears(cell, failure) else None
+    if failure.stage in _BUILDING and cell.stage not in _BUILDING:
+        return False
+    # Releases word one fault in their own ways, and some find in the parser what others find in the builder.
+    same_place = cell.stage == failure.stage and cell.status == failure.status
+    causes = {cell.cause, failure.cause} - {"unknown"}
+    return (same_place and len(causes) < 2) or not set(cell.nodes).isdisjoint(failure.nodes) or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One cell that a bisection tried."""
+
+    name: str
+    verdict: Literal["good", "bad", "unknown"]
+    status: Status
+    message: str
+
+    @classmethod
+    def of(cls, name: str, cell: Cell, bad: bool | None) -> Self:
+        word: Literal["good", "bad", "unknown"] = "unknown" if bad is None else "bad" if bad else "good"
+        return cls(name=name, verdict=word, status=cell.status, message=cell.message)

@@ -1,7 +1,9 @@
 """Searches that know nothing of models."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
 
 type Test[T] = Callable[[list[T]], bool]
 
@@ -34,3 +36,20 @@ def minimize[T](items: Sequence[T], holds: Test[T]) -> list[T]:
             break
         size = max(min(size, len(kept)) // 2, 1)
     return kept
+
+
+def roundest_first(low: int, high: int) -> Iterator[int]:
+    """The numbers in between. The roundest halves a range as the middle does, and is a size that most models take."""
+    for step in (1 << power for power in reversed(range(high.bit_length()))):
+        yield from (number for number in range((low // step + 1) * step, high, step) if number // step % 2)
+
+
+def boundary(good: int, bad: int, is_bad: Callable[[int], bool | None], patience: int | None = None) -> tuple[int, int]:
+    """The nearest good and bad numbers. It steps over those that give no answer, up to `patience` in a row."""
+    is_bad = cache(is_bad)
+    while True:
+        between = islice(roundest_first(min(good, bad), max(good, bad)), patience)
+        number = next((number for number in between if is_bad(number) is not None), None)
+        if number is None:
+            return good, bad
+        good, bad = (good, number) if is_bad(number) else (number, bad)

@@ -1,18 +1,18 @@
 """Finds the fewest nodes that fail as the whole model does."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from matrix.dispatch.judging import Outcome
 from matrix.dispatch.plan import Task
 from matrix.errors import UsageError
-from matrix.investigate.pieces import Pieces, pinned_within
-from matrix.investigate.sameness import Fault
+from matrix.investigate.pieces import Pieces, on_piece
+from matrix.investigate.sameness import Fault, clears
 from matrix.investigate.search import minimize, narrow
 from matrix.model.cut import Cutter
 from matrix.model.cut_graph import Unit
 from matrix.report.wording import plural
-from matrix.results.records import SUCCESSES, Cell
+from matrix.results.records import Cell
 
 _TRIED_ALONE = 3  # of the nodes that an error names
 
@@ -28,7 +28,7 @@ class Piece:
 
 
 class Shrinker:
-    def __init__(self, pieces: Pieces, whole: Outcome, control: Task | None = None) -> None:
+    def __init__(self, pieces: Pieces, whole: Outcome, control: str | None = None) -> None:
         self._pieces, self._bench, self._graph, self._control = pieces, pieces.bench, pieces.graph, control
         self._fault = Fault(whole.cell, self._graph.nodes)
         self._whole = self.best = Piece(self._bench.task, whole)  # `best` is there even if the search is cut short
@@ -84,12 +84,7 @@ class Shrinker:
         if not self._fault.shows_in(outcome.cell):
             return None
         if self._control:
-            there = pinned_within(replace(self._control, model=task.model))
+            there = on_piece(self._bench.moved(self._control), task.model)
             if not clears(self._bench.run(there, f"{what}, on the control", fresh=fresh).cell, self._fault.cell):
                 return None
         return Piece(task, outcome)
-
-
-def clears(cell: Cell, failure: Cell) -> bool:
-    """Whether a cell works where another fails. One that only builds says nothing of a failure to load or run."""
-    return cell.status in SUCCESSES if failure.stage in ("parse", "build") else cell.status == "pass"

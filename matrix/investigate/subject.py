@@ -1,5 +1,6 @@
 """The cell that a command is about: a stored one, or a model with `run`'s flags."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,6 +44,9 @@ def choose(request: Request, *, control: str | None = None, ordered: bool = Fals
             raise UsageError(f"--control {control} is the failing target itself. Name one on which the model works.")
         resolved = replace(resolved, targets=targets, on=on)
         subject = replace(subject, resolved=resolved, control=names[0])
+    if ordered:
+        resolved = replace(resolved, on=_in_order(subject, request))
+        subject = replace(subject, resolved=resolved)
     keys = [
         CellKey(name, precision, variant, target)
         for name, spec in resolved.models.items()
@@ -62,6 +66,23 @@ def choose(request: Request, *, control: str | None = None, ordered: bool = Fals
     return subject
 
 
+def _in_order(subject: Subject, request: Request) -> tuple[str, ...]:
+    """As --on or the inventory lists them. Those of a run are the cell's runtime's, by version."""
+    resolved, names = subject.resolved, list(subject.resolved.on)
+    if subject.run and len(names) == 1:
+        runtimes = {target.runtime for target in subject.run.targets if target.name == names[0]}
+        alike = [target for target in subject.run.targets if target.version and target.runtime in runtimes]
+        names = [t.name for t in sorted(alike, key=lambda t: [*map(int, re.findall(r"\d+", str(t.version)))])]
+    elif not request.on:
+        names = [name for name in names if resolved.targets[name].runtime != "onnxruntime"]
+    if len(names) < 2:
+        raise UsageError(
+            "There is only one release to search. List two or more, oldest first, each after --on; "
+            "or use --by shape or --by option."
+        )
+    return tuple(names)
+
+
 def _open(paths: Sequence[Path]) -> tuple[StoredRun | None, Cell | None]:
     """A run from its folder or run.json, and with its cell from a cell's folder."""
     if len(paths) != 1:
@@ -79,7 +100,7 @@ def _open(paths: Sequence[Path]) -> tuple[StoredRun | None, Cell | None]:
 
 def _from_run(request: Request, stored: StoredRun, cell: Cell | None, ordered: bool) -> Subject:
     run = stored.run
-    listed = request.on if ordered and len(request.on) > 1 else ()
+    listed = request.on if ordered and (len(request.on) > 1 or "*" in "".join(request.on)) else ()
     cell = cell or _pick(stored, replace(request, on=() if listed else request.on), ordered)
     model = next((model for model in run.models if model.name == cell.model and model.path), None)
     if not model or not model.path:

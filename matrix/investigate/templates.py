@@ -1,13 +1,14 @@
-"""Fills in the files of templates/investigate."""
+"""Text that the commands write: the files of templates/investigate, and TOML values."""
 
+import json
 from typing import Any
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from matrix.resources import TEMPLATES
 
 
 def render(name: str, **values: Any) -> str:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES / "investigate"),
         autoescape=select_autoescape(["svg"]),
@@ -18,3 +19,11 @@ def render(name: str, **values: Any) -> str:
     )
     environment.filters["literal"] = ascii
     return environment.get_template(name).render(values)
+
+
+def toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)

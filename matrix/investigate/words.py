@@ -1,18 +1,21 @@
 """What the commands found, as lines for a terminal."""
 
 import shlex
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from matrix.report import wording
-from matrix.report.console import paint, paragraph
-from matrix.results.records import Cell
+from matrix.report.console import pad, paint, paragraph
+from matrix.results.records import SUCCESSES, Cell
 
 if TYPE_CHECKING:
     from matrix.investigate.locate import Location
+    from matrix.investigate.reduce import Reduction
+    from matrix.investigate.sameness import Step
 
 
 def headline(text: str) -> str:
-    return paint(wording.one_line(text), "bold")
+    return paint(wording.one_line(text, 2000), "bold")
 
 
 def fact(label: str, text: str) -> list[str]:
@@ -60,3 +63,26 @@ def _method(found: "Location") -> str:
         False: " Alone, on the reference's inputs, the node is right: it depends on the nodes around it.",
         None: "",
     }.get(found.alone, "")
+
+
+def reduced(found: "Reduction") -> list[str]:
+    size = f"{len(found.nodes):,} of {wording.plural(found.original_node_count, 'node')}"
+    nodes = wording.some((f"{name} ({op})" for name, op in zip(found.nodes, found.ops, strict=True)), 12)
+    return [
+        headline(f"{found.path} has {size}, and fails in the same way."),
+        *fact("Nodes", nodes),
+        *about(found.cell),
+        *(fact("Control", f"It still works on {found.control}.") if found.control else []),
+        verbatim("Repeat", shlex.join(["trtmatrix", "run", str(found.sweep)])),
+        verbatim("Next", shlex.join(["trtmatrix", "bundle", str(found.sweep), "-o", "report.zip"])),
+    ]
+
+
+def bisected(message: str, steps: Sequence["Step"]) -> list[str]:
+    names = [wording.one_line(step.name, 60) for step in steps]
+    lines = [headline(message)]
+    for name, step in zip(names, steps, strict=True):
+        verdict = pad(step.verdict, 7, {"good": "green", "bad": "red"}.get(step.verdict, "yellow"))
+        why = "" if step.status in SUCCESSES and step.verdict == "good" else f": {wording.one_line(step.message, 200)}"
+        lines.append(f"    {pad(name, max(map(len, names)))}  {verdict}  {step.status}{why}")
+    return lines
