@@ -101,6 +101,9 @@ class _Cell:
 
     def _run(self, inputs: Arrays) -> str:
         arguments = self._feed(inputs) + _ONCE + self._flags.optional("dumpRawBindingsToFile")
+        # Formats are known only with shapes set. On 8.5, asking moves the context to the largest, past smaller buffers.
+        if all(list(inputs[name].shape) == bounds[2] for name, bounds in self._job.spec["shapes"].items()):
+            arguments += self._layer_file()
         return self._program.run(self._job, arguments, "trtexec could not run the engine")
 
     def _infer(self, inputs: Arrays) -> Arrays:
@@ -128,7 +131,7 @@ class _Cell:
         timing = ["--warmUp={}".format(500 if self._device.board else 200), "--duration=1"]
         with self._device.watch(job) as sample:
             sample()
-            log = self._program.run(job, arguments + timing + self._layer_file(), failure, watch=sample)
+            log = self._program.run(job, arguments + timing, failure, watch=sample)
         job.write("timing.txt", log.encode())
         # 7.0 crashes on --exportProfile without --dumpProfile.
         profile = ["--dumpProfile", "--exportProfile=" + job.output("profile.json")]

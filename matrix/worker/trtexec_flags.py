@@ -9,6 +9,7 @@ from .outcomes import Skipped
 from .trt import limits
 from .trtexec_program import Program
 
+_NO_EXTERNAL_TACTICS = "disableExternalTacticSourcesForCore0805"
 _LEVELS = {"ampere_plus": "ampere+", "same_compute_capability": "sameComputeCapability"}
 
 
@@ -112,7 +113,9 @@ class Flags:
                 raise Skipped(
                     "{} has no switch for the tactic source {}".format(self._program.title, change.strip("+-"))
                 )
-        return [self._flag("tacticSources", ",".join(sign + name for name, sign in signs.items()))] if signs else []
+        flags = [self._flag("tacticSources", ",".join(sign + name for name, sign in signs.items()))] if signs else []
+        barred = _NO_EXTERNAL_TACTICS in self._program.help and limits.wants_external_tactics(self._job)
+        return flags + (["--preview=-" + _NO_EXTERNAL_TACTICS] if barred else [])
 
     def _settings(self) -> List[str]:
         asked = self._asked

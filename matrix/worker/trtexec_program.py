@@ -17,7 +17,7 @@ _FOLDERS = ("/usr/src/tensorrt/bin", "/opt/tensorrt/bin", "/usr/local/tensorrt/b
 _PR_SET_PDEATHSIG = 1
 _LONGEST_ARGUMENT = 100_000  # Linux allows 128 KiB
 _TAIL_BYTES = 16 << 20
-_CANNOT = re.compile(r"(?:Cannot create DLA engine|Could not load plugin library|Unable to open library).*")
+_CANNOT = re.compile(r"Cannot create DLA engine.*|(?:Could not load plugin|Unable to open) library: .*/plugins/.*")
 
 
 class Crashed(Ended):
@@ -78,7 +78,7 @@ class Program:
             raise Skipped("{} says: {}".format(self.title, refusal.group(0).replace(job.path(""), "")))
         if status < 0:
             raise Crashed("trtexec " + ending(status))
-        if "Unknown option" in text:
+        if status and "Unknown option" in text:
             raise Problem("{} refused a flag that its --help lists. The cell's log says which.".format(self.title))
         if status:
             raise Failed(failure)

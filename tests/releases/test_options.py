@@ -38,6 +38,7 @@ HONOURED = [
     ("prefer", "7.2", "STRICT_TYPES"),
     ("prefer", "10.13", "PREFER_PRECISION_CONSTRAINTS"),
     ("cublas-only", "10.13", "CUBLAS"),
+    ("cublas-only", "8.6", "CUBLAS"),
     ("level", "8.6", "LEVEL_5"),
     ("level", "rtx-1.4", "LEVEL_5"),
     ("sparse", "8.0", "SPARSE_WEIGHTS"),

@@ -4,6 +4,7 @@ import pytest
 
 from tests.releases import graphs
 from tests.releases.sweeps import Sweep, expect, notices, only, releases
+from tests.support.lab_pythons import python36
 from tests.support.standin import RELEASES, VERSIONS
 
 STRONG = [name for name in RELEASES if name.startswith(("11", "rtx"))]
@@ -124,3 +125,12 @@ def test_uint8_from_the_release_that_has_it(sweep):
 
 def test_bfloat16_inputs_and_outputs(sweep):
     expect(sweep.cell("10.3", model="bfloat16"), "pass")
+
+
+def test_old_python_and_numpy_serve_the_api_and_trtexec(tmp_path):
+    python = str(python36())
+    targets = releases("7.1", python=python) | releases("8.6", python=python, runtime="trtexec")
+    models = [graphs.typed(tmp_path), graphs.shaped(tmp_path), graphs.cnn(tmp_path, precisions="int8")]
+    sweep = Sweep(tmp_path, targets, models=models, exclude=[{"model": ["cnn", "shaped"], "target": "8.6"}])
+    assert [cell.status for cell in sweep.cells()] == ["pass"] * 4
+    assert sweep.probed("7.1").environment["python"].startswith("3.6.") and sweep.misuses() == []

@@ -103,13 +103,16 @@ def test_options_in_each_releases_spelling(tmp_path):
     variants = {
         "old": {"tactic_sources": "-CUBLAS_LT", "workspace": "96M"},
         "new": shared | {"tactic_sources": "JIT_CONVOLUTIONS", "hardware_compatibility": "ampere_plus"},
+        "cudnn": {"tactic_sources": "+CUDNN"},
         "dla": {"dla_core": 0},
         "same-cc": {"hardware_compatibility": "same_compute_capability"},
         "foreign": {"plugins": tmp_path / "sweep.toml"},
         "travel": {"version_compatible": True, "run_on": "11.4"},
     }
-    targets = programs("7.2", "10.3", "11.4")
-    kept = {"old": ["7.2"], "new": list(targets)} | {name: ["10.3"] for name in ("dla", "same-cc", "foreign", "travel")}
+    targets = programs("7.2", "8.6", "10.3", "11.4")
+    kept = {"old": ["7.2"], "cudnn": ["8.6"], "new": ["7.2", "10.3", "11.4"]} | {
+        name: ["10.3"] for name in ("dla", "same-cc", "foreign", "travel")
+    }
     exclude = only("variant", everywhere=targets, **kept)
     model = graphs.overflowing(tmp_path, precisions="fp16")
     sweep = Sweep(tmp_path, targets, models=[model], variants=variants, exclude=exclude)
@@ -118,6 +121,7 @@ def test_options_in_each_releases_spelling(tmp_path):
         (96 << 20, ["CUBLAS", "FP16", "LEVEL_3"])
     ]
     expect(sweep.cell("7.2", variant="new"), "skipped", "has no --precisionConstraints")
+    assert len(sweep.builds("8.6", "CUDNN")) == 1
     for name in ("10.3", "11.4"):
         expect(sweep.cell(name, variant="new"), "pass")
         (build,) = sweep.builds(name, "SPARSE_WEIGHTS", "LEVEL_1", "AMPERE_PLUS", "JIT_CONVOLUTIONS")

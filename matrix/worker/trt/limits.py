@@ -14,6 +14,11 @@ def precisions(job: Job) -> Set[str]:
     return {*job.spec["precision"].split("+"), job.spec["quantized"] or "fp32"}
 
 
+def wants_external_tactics(job: Job) -> bool:
+    """8.6 keeps cuDNN and cuBLAS for plugins alone, until a preview feature is turned off."""
+    return any(change.lstrip("+").startswith("CU") for change in job.options.get("tactic_sources", ()))
+
+
 def check(job: Job, device: Optional[Device]) -> None:
     if "dla_core" in job.options and not precisions(job) & {"fp16", "int8"}:
         raise Skipped("the DLA computes in fp16 or int8 only")

@@ -11,6 +11,7 @@ from .release import Release, member
 
 _FLAGS = {"fp16": "FP16", "bf16": "BF16", "int8": "INT8", "fp8": "FP8", "tf32": "TF32"}
 _TYPES = {"fp32": "FLOAT", "fp16": "HALF", "bf16": "BF16", "int8": "INT8"}
+_NO_EXTERNAL_TACTICS = "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805"
 _SWITCHES = {"sparsity": "SPARSE_WEIGHTS", "version_compatible": "VERSION_COMPATIBLE"}
 
 
@@ -84,6 +85,9 @@ class Options:
                 # Releases that dropped a source do without it; older ones use it with no switch.
                 raise self._lacks("switch for the tactic source " + change.lstrip("+-"))
         config.set_tactic_sources(mask)
+        barrier = getattr(getattr(self._trt, "PreviewFeature", None), _NO_EXTERNAL_TACTICS, None)
+        if barrier is not None and limits.wants_external_tactics(self._job):
+            config.set_preview_feature(barrier, False)
 
     def _dla(self, config: Any) -> None:
         core = self._asked.get("dla_core")

@@ -41,6 +41,7 @@ _SPANS = {
     ("8.5", "rtx-1.7"): "num_io_tensors execute_async_v3 IOutputAllocator UINT8 uint8 JIT_CONVOLUTIONS",
     ("8.6", "rtx-1.7"): "builder_optimization_level VERSION_COMPATIBLE hardware_compatibility_level OnnxParserFlag "
     "HardwareCompatibilityLevel engine_host_code_allowed DataType.FP8 fp8 load_library",
+    ("8.5", "8.6"): "PreviewFeature",
     ("8.6", "10.16"): "BuilderFlag.FP8",
     ("10.0", "rtx-1.7"): "STRONGLY_TYPED INetworkDefinition.get_flag INT64 int64 DataType.BF16 bfloat16 node_name "
     "node_operator IProgressMonitor progress_monitor ERROR_ON_TIMING_CACHE_MISS",

@@ -15,6 +15,7 @@ from .types import (
     Dims,
     IHostMemory,
     MemoryPoolType,
+    PreviewFeature,
     ProfilingVerbosity,
     TacticSource,
 )
@@ -90,7 +91,7 @@ class IBuilderConfig(Bound):
 
     def __init__(self):
         self._profiles, self._calibration_profile, self._timing_cache = [], None, None
-        self._dla_core, self._capabilities = -1, {}
+        self._dla_core, self._capabilities, self._external_barred = -1, {}, RELEASE == (8, 6)
         self._sources = _mask(item for item in TacticSource.__members__.values() if item.name not in _OFF_BY_DEFAULT)
 
     num_optimization_profiles = property(lambda self: len(self._profiles))
@@ -125,6 +126,10 @@ class IBuilderConfig(Bound):
             return misuse("IBuilderConfig::setTacticSources", "every bit is a TacticSource")
         self._sources = tactic_sources
         return True
+
+    def set_preview_feature(self, feature: PreviewFeature, enable: bool):
+        if feature.name == "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805":
+            self._external_barred = enable
 
     def add_optimization_profile(self, profile: IOptimizationProfile):
         if not profile:
@@ -172,6 +177,7 @@ class IBuilderConfig(Bound):
         options = {name for name, flag in BuilderFlag._all.items() if self._flags >> int(flag) & 1}
         options |= {name for name, source in TacticSource._all.items() if self._sources >> int(source) & 1}
         options |= {f"LEVEL_{self._builder_optimization_level}", self._hardware_compatibility_level.name} - {"NONE"}
+        options -= {"CUBLAS", "CUBLAS_LT", "CUDNN"} if self._external_barred else set()
         # With no cores, the request is lost without a word.
         options |= {"DLA"} if self._default_device_type.name == "DLA" and SETTINGS["dla_cores"] else set()
         return options | ({"CALIBRATOR"} if self._int8_calibrator is not None else set())

@@ -15,7 +15,7 @@ from .engine import Runtime
 from .faults import Failure
 from .settings import RELEASE, VERSION_NUMBER, record
 from .trtexec_build import build
-from .types import FLOATS, byte_size
+from .types import FLOATS, InformationFormat, byte_size
 
 
 def say(level, text):
@@ -67,10 +67,17 @@ def _run(options):
     if engine is None:
         raise Failure("Engine deserialization failed\nEngine set up failed")
     say("I", "Engine deserialized in 0.01 sec.")
-    context = None if {"buildOnly", "skipInference"} & set(options) else _infer(options, engine)
+    if {"buildOnly", "skipInference"} & set(options):
+        _export_layers(options, engine, None)
+    else:
+        _infer(options, engine)
+
+
+def _export_layers(options, engine, context):
     if "exportLayerInfo" in options:
-        shapes = context._all_shapes() if context and RELEASE >= (8, 5) else None
-        Path(options["exportLayerInfo"]).write_text(evidence.document(engine._plan, shapes))
+        inspector = engine.create_engine_inspector()
+        inspector.execution_context = context if RELEASE >= (8, 5) else None
+        Path(options["exportLayerInfo"]).write_text(inspector.get_engine_information(InformationFormat.JSON))
 
 
 def _infer(options, engine):
@@ -87,16 +94,17 @@ def _infer(options, engine):
             context.set_tensor_address(name, ctypes.addressof(kept[-1]))
         elif not context.set_input_shape(name, shapes.get(name) or [abs(size) for size in dims]):
             raise Failure("Inference set up failed")
-    context._kept, buffers = kept, {}
+    buffers = {}
     for name in engine._names:
         dims = list(context.get_tensor_shape(name))
         if not engine.is_shape_inference_io(name):
             size = byte_size(plan["tensors"][name][0], context._all_shapes()[name])
-            buffers[name] = gpu.allocate(size + (1 << 16)), 0 if -1 in dims else size
+            buffers[name] = gpu.allocate(1 << 16 if -1 in dims else size or 1), 0 if -1 in dims else size
             context.set_tensor_address(name, buffers[name][0])
             context._allocators.update({name: _Allocator(buffers[name][0])} if -1 in dims else {})
         if name in plan["inputs"] and name in buffers:
             gpu.view(*buffers[name])[:] = _load(name, files.get(name), buffers[name][1])
+    _export_layers(options, engine, context)
     say("I", "Starting inference")
     if not context.execute_async_v3(0) and RELEASE >= (8, 0):  # TensorRT 7 ignores the result
         raise Failure("Error occurred during inference")
@@ -105,7 +113,6 @@ def _infer(options, engine):
     _report(options, plan)
     for name in buffers if "dumpRawBindingsToFile" in options else ():
         _dump(plan, name, context._last[1]["shapes"][name], gpu.view(*buffers[name]))
-    return context
 
 
 class _Allocator:

@@ -106,6 +106,8 @@ def _set_options(options, config):
     for change in filter(None, options.get("tacticSources", "").split(",")):
         bit = 1 << int(TacticSource._all[flags.SOURCES[change[1:]]])
         config._sources = {"+": config._sources | bit, "-": config._sources & ~bit}[change[0]]
+    if options.get("preview") == "-" + flags.NO_EXTERNAL_TACTICS:
+        config._external_barred = False
     if "useDLACore" in options:
         if int(options["useDLACore"]) >= SETTINGS["dla_cores"]:
             raise Failure(f"Cannot create DLA engine, {options['useDLACore']} not available")

@@ -21,6 +21,7 @@ _SPANS = {
     ((8, 4), (11, 0)): "layerPrecisions layerOutputTypes",
     ((8, 6), (99, 0)): "skipInference staticPlugins dynamicPlugins ~plugins builderOptimizationLevel "
     "versionCompatible hardwareCompatibilityLevel dumpRawBindingsToFile",
+    ((8, 5), (99, 0)): "preview",
     ((8, 6), (11, 0)): "fp8",
     ((10, 0), (99, 0)): "stronglyTyped",
     ((10, 0), (11, 0)): "bf16",
@@ -36,6 +37,7 @@ _SOURCES = {
 }
 _SPELT = {"CUBLAS": "cublas", "CUBLAS_LT": "cublasLt"} if RELEASE < (8, 0) else {}
 SOURCES = {_SPELT.get(name, name): name for name, (first, end) in _SOURCES.items() if first <= RELEASE < end}
+NO_EXTERNAL_TACTICS = "disableExternalTacticSourcesForCore0805"
 LEVELS = {"ampere+": "AMPERE_PLUS"} if RELEASE >= (8, 6) else {}
 LEVELS.update({"sameComputeCapability": "SAME_COMPUTE_CAPABILITY"} if RELEASE >= (10, 9) else {})
 
@@ -43,6 +45,7 @@ LEVELS.update({"sameComputeCapability": "SAME_COMPUTE_CAPABILITY"} if RELEASE >=
 def help_text():
     lines = [f"  --{flag}=spec    What it does" for flag in FLAGS if flag[0] != "~"]
     lines += [" " * 46 + "lib     ::= " + ("\n" + " " * 58 + "|").join(map('"{}"'.format, SOURCES))] if SOURCES else []
+    lines += [" " * 46 + f'|"{NO_EXTERNAL_TACTICS}"'] if (8, 5) <= RELEASE < (10, 0) else []
     return "\n".join(["=== Model Options ===", *lines, " " * 30 + "mode ::= " + " | ".join(map('"{}"'.format, LEVELS))])
 
 

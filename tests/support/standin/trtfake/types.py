@@ -25,6 +25,7 @@ else:
     )
 TacticSource = enum("TacticSource", f"CUBLAS CUBLAS_LT CUDNN {_SOURCES}" if RELEASE < (11, 0) else _SOURCES)
 DataType = enum("DataType", "FLOAT HALF INT8 INT32 BOOL UINT8 FP8 BF16 INT64")
+PreviewFeature = enum("PreviewFeature", "- DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805")
 DeviceType = enum("DeviceType", "GPU DLA")
 MemoryPoolType = enum("MemoryPoolType", "WORKSPACE")
 ProfilingVerbosity = enum("ProfilingVerbosity", "LAYER_NAMES_ONLY NONE DETAILED", DEFAULT=0, VERBOSE=2)
