@@ -166,6 +166,8 @@ class Station:
             self._open.append(connection := Connection(transport.start(launch.command(self.spec)), self.spec))
             self._facts = transport.facts()
             if not self._closing.is_set():
+                if self.spec.launcher:  # which may take hours
+                    self._progress.say(self.name, f"waiting for {self.spec.launcher[0]}")
                 connection.open()
                 return connection
             connection.close()

@@ -64,6 +64,9 @@ class Runner:
         command = [python] + flags + ["-c", _START, code, packages or "", str(their_in), str(their_out)]
         with open(log, "wb") as output:
             self._child = _spawn(command, stdout=output, pass_fds=(their_in, their_out), env=_environment())
+        # When a build exhausts a board's memory, Linux is to kill the build, and not sshd or the owner's services.
+        with contextlib.suppress(OSError), open("/proc/{}/oom_score_adj".format(self._child.pid), "w") as score:
+            score.write("1000")
         os.close(their_in)
         os.close(their_out)
         self._pipes = (open(our_in, "rb", buffering=0), open(our_out, "wb"))  # noqa: SIM115 - closed by stop

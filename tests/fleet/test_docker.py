@@ -174,3 +174,10 @@ def test_an_entrypoint_that_runs_something_else_is_named(place, here, dockerd, r
     dockerd.add_image("lab/app", root, 'ENTRYPOINT ["cat", "--"]')
     place.output("sh", **here | {"image": "lab/app"})
     assert "the image's entrypoint, cat --, must run the command" in place.last_words
+
+
+def test_close_removes_a_container_that_ignores_its_stdin(place, on_board, monkeypatch):
+    monkeypatch.setattr("matrix.transport.containers.process._GRACE_S", 0.2)
+    process = place.start("sleep", "600", **on_board)
+    process.close()
+    assert "the container was stopped" in process.last_words()

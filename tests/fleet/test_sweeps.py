@@ -1,9 +1,11 @@
 """Whole sweeps on remote hosts."""
 
 import json
+import signal
 import sys
 import sysconfig
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +30,11 @@ def test_a_slow_host_delays_only_its_own_cells(lab):
     targets = {"slow": lab.target("slow", faults=[{"kind": "hang", "times": 1}]), "quick": lab.target("quick")}
     controller = lab.start(*(lab.model(f"m{seed}", seed=seed) for seed in range(3)), targets=targets)
     controller.wait_until(lambda: has_fired(targets["slow"]) and controller.said().count("quick: pass") == 3)
-    controller.process.send_signal(2)
+    scores = {
+        Path(f"/proc/{pid}/oom_score_adj").read_text() for pid, line in lab.running().items() if ".runner" in line
+    }
+    assert scores == {"1000\n"}
+    controller.process.send_signal(signal.SIGINT)
     cells = statuses(controller.finish(expect=130))
     assert cells == {
         f"m{seed} {name}": status for seed in range(3) for name, status in (("slow", "error"), ("quick", "pass"))

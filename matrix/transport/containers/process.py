@@ -71,14 +71,15 @@ class ContainerProcess(Process):
         ending = "the container ended" if self._gone else "the container was stopped, or its host was lost"
         if self._status is not None:
             ending = f"the container's exit status was {self._status}"
-        if self._status and self._entrypoint:
+        if self._status and self._status < 127 and self._entrypoint:  # higher ones mean a missing program or a signal
             ending += f"; the image's entrypoint, {self._entrypoint}, must run the command that it is given"
         return f"{self._stderr.decode(errors='replace').strip()} ({ending})".strip()
 
     def _watch(self) -> None:
         try:
-            self._status = self._engine.wait(self._container, condition="removed")["StatusCode"]
-            self._gone = True
+            status = self._engine.wait(self._container, condition="removed")["StatusCode"]
+            if status >= 0:  # otherwise the wait was called off
+                self._status, self._gone = status, True
         except (*FAULTS, TargetError) as error:
             self._gone = isinstance(error, NotFound)
 
