@@ -57,6 +57,7 @@ SKIPPED = [
     ("level", "8.5", "no optimization_level"),
     ("sparse", "7.2", "no sparsity"),
     ("later", "8.5", "no version_compatible"),
+    ("later", "rtx-1.4", "no version_compatible"),
     ("ampere", "8.5", "no hardware compatibility"),
     ("ampere", "orin", "needs a discrete GPU"),
     ("same-cc", "8.6", "no hardware compatibility level same_compute_capability"),

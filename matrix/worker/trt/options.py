@@ -103,6 +103,8 @@ class Options:
         self._release.set_flag(config, "GPU_FALLBACK", bool(self._asked.get("gpu_fallback")))
 
     def _settings(self, config: Any) -> None:
+        if self._asked.get("version_compatible") and hasattr(config, "num_compute_capabilities"):
+            raise self._lacks("version_compatible")  # TensorRT-RTX has the flag, but not the lean runtime behind it
         for option, flag in _SWITCHES.items():
             if self._asked.get(option):
                 self._require(config, flag, option)

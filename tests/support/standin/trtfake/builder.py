@@ -111,6 +111,8 @@ def _check_options(plan, config):
     plugin_norm = "InstanceNormalization" in ops and "NATIVE_INSTANCENORM" not in plan["parser_flags"]
     if plugin_norm and (portable or "VERSION_COMPATIBLE" in options):
         raise error(4, _VALIDATE, "The InstanceNormalization plugin cannot be part of a compatible engine.")
+    if RTX and "VERSION_COMPATIBLE" in options and "EXCLUDE_LEAN_RUNTIME" not in options:
+        raise error(6, "libLoader.cpp::DynamicLibrary::71", "Unable to load library: libnvinfer_lean.so.1")
     if RTX and ops & set(DATA_DEPENDENT):
         raise Failure("Error Code 1: Myelin (Data-dependent shapes are not supported)")
     if gpu.status() and any(member.name == "CURRENT" for member in config._capabilities.values()):

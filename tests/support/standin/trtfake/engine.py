@@ -57,8 +57,8 @@ class Runtime(Bound):
 
     def _check_release(self, plan):
         options = plan["options"]
-        later = plan["rtx"] == RTX and 0 <= NUMBERS[0] - int(plan["version"].split(".")[0]) <= 2
-        later = later and tuple(map(int, plan["version"].split("."))) <= NUMBERS
+        built = tuple(map(int, plan["version"].split(".")))
+        later = not (RTX or plan["rtx"]) and built <= NUMBERS and (built[0], NUMBERS[0]) != (8, 11)
         if plan["version"] != VERSION and not ("VERSION_COMPATIBLE" in options and later):
             raise error(6, _WHERE, "The engine plan file is not compatible with this version of TensorRT, expecting "
                         f"library version {VERSION} got {plan['version']}, please rebuild.")  # fmt: skip
