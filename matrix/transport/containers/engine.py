@@ -6,6 +6,7 @@ The host's own docker command thus picks the engine, by its context or DOCKER_HO
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import docker
@@ -92,21 +93,20 @@ def _as_socket(process: Process) -> socket.socket:
     """The SDK needs a real socket: it sets timeouts on it, and hands it over on attach."""
     ours, theirs = socket.socketpair()
 
+    def pump(read: Callable[[int], bytes], write: Callable[[bytes], None], ending: int) -> None:
+        with contextlib.suppress(OSError):
+            while data := read(_CHUNK):
+                write(data)
+        with contextlib.suppress(OSError):
+            ours.shutdown(ending)
+
     def send() -> None:
-        with contextlib.suppress(OSError):
-            while data := ours.recv(_CHUNK):
-                process.write(data)
-        with contextlib.suppress(OSError):
-            ours.shutdown(socket.SHUT_RD)
+        pump(ours.recv, process.write, socket.SHUT_RD)
         process.close()
 
     def receive() -> None:
         with ours:
-            with contextlib.suppress(OSError):
-                while data := process.read(_CHUNK):
-                    ours.sendall(data)
-            with contextlib.suppress(OSError):
-                ours.shutdown(socket.SHUT_RDWR)
+            pump(process.read, ours.sendall, socket.SHUT_RDWR)
             sender.join()
 
     sender = threading.Thread(target=send, daemon=True)
