@@ -6,9 +6,10 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from matrix.analysis.comparison.gate import Diff, compare_runs
 from matrix.analysis.comparison.measures import Margins
@@ -36,12 +37,9 @@ def write_report(runs: Sequence[StoredRun], path: Path, diff: Diff | None = None
             gc.enable()
 
 
-def _page(runs: Sequence[StoredRun], path: Path, diff: Diff | None, layer_bytes: float) -> str:
-    grid, run = Grid(runs), runs[-1].run if diff else history.latest(runs)
-    files = {entry.id: attachments.files_of(entry) for entry in grid.entries}
-    engines = read_engines(grid, files, layer_bytes)
-    changed = diff or _since_the_run_before(runs)
-    script = _joined("scripts", _SCRIPTS, "js")
+@cache
+def load_template() -> Template:
+    """Most of a small page's cost, so a caller with idle time may pay it early."""
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -50,7 +48,18 @@ def _page(runs: Sequence[StoredRun], path: Path, diff: Diff | None, layer_bytes:
         lstrip_blocks=True,
         optimized=False,  # optimizing costs more than it saves in one rendering
     )
-    return environment.get_template("report.html").render(
+    for part in ("lists.html", "summary.html", "tables.html"):
+        environment.get_template(part)
+    return environment.get_template("report.html")
+
+
+def _page(runs: Sequence[StoredRun], path: Path, diff: Diff | None, layer_bytes: float) -> str:
+    grid, run = Grid(runs), runs[-1].run if diff else history.latest(runs)
+    files = {entry.id: attachments.files_of(entry) for entry in grid.entries}
+    engines = read_engines(grid, files, layer_bytes)
+    changed = diff or _since_the_run_before(runs)
+    script = _joined("scripts", _SCRIPTS, "js")
+    return load_template().render(
         headline=(changes.headline(diff) if diff else wording.headline(run)).partition(": " if diff else ", "),
         exit_status=(diff or run).exit_status,
         about=_about(runs),

@@ -110,3 +110,10 @@ def test_lint_findings_explain_the_failures_that_name_their_nodes():
 def test_models_share_a_group_where_one_pattern_fits_both(second, patterns):
     first = failed(model="a", target="8.5"), cell(model="a", target="10")
     assert [group.separation.summary for group in group_problems(run(*first, *second, targets=X86))] == patterns
+
+
+def test_thousands_of_faults_in_one_model_are_all_told_and_the_first_explained():
+    cells = [failed(variant=f"v{n}", target="8.5", nodes=(f"node{n}",), cause=f"cause{n}") for n in range(2000)]
+    groups = group_problems(run(*cells, cell(target="10"), targets=X86))
+    assert len(groups) == 2000
+    assert groups[0].separation.summary == "Only on TensorRT 8.5."

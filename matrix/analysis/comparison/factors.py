@@ -1,9 +1,10 @@
 """What separates the cells that fail from those that pass: the fewest factors that account for every pass."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import combinations
+from operator import or_
 from typing import NamedTuple
 
 from matrix.results.records import Cell, Target
@@ -104,17 +105,14 @@ def _platform(target: Target) -> str | None:
 
 
 def _among(factor: str, phrase: str, bad: Sequence[str | None], good: Sequence[str | None]) -> Condition:
-    values = list(dict.fromkeys(value for value in bad if value is not None))
-    explains = (i for i, value in enumerate(good) if value is not None and value not in values and None not in bad)
+    values = dict.fromkeys(value for value in bad if value is not None)
+    explains = () if None in bad else (i for i, value in enumerate(good) if value is not None and value not in values)
     return Condition(factor, phrase.replace("{}", " or ".join(values)), frozenset(explains))
 
 
 def _option(name: str, bad: _Side, good: _Side) -> Condition:
     def shown(cell: Cell) -> str:
-        if name not in cell.options:
-            return f"{name} unset"
-        value = cell.options[name]
-        return f"{name} = {value if isinstance(value, str) else json.dumps(value)}"
+        return f"{name} = {cell.options[name]}" if name in cell.options else f"{name} unset"
 
     return _among(name, "with {}", [shown(cell) for cell in bad.cells], [shown(cell) for cell in good.cells])
 
@@ -158,10 +156,11 @@ def _release(bad: Sequence[Target], good: Sequence[Target]) -> Condition:
 
 def _covers(conditions: Sequence[Condition], count: int) -> list[tuple[Condition, ...]]:
     """The smallest sets of conditions that no passing cell meets, one for each set of factors."""
+    masks = [sum(1 << index for index in each.explains) for each in conditions]
     for size in range(1, _MOST_FACTORS + 1):
         found: dict[frozenset[str], tuple[Condition, ...]] = {}
-        for cover in combinations(conditions, size):
-            if len(frozenset[int]().union(*(each.explains for each in cover))) == count:
+        for cover, own in zip(combinations(conditions, size), combinations(masks, size), strict=True):
+            if reduce(or_, own).bit_count() == count:
                 found.setdefault(frozenset(each.factor for each in cover), cover)
         if found:
             return list(found.values())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matrix.analysis.comparison.factors import INSEPARABLE, Separation, separate
 from matrix.results.records import FAILURES, Cell, CellKey, Finding, Run, Target
 
+_MOST_LOOKS = 60_000
 _STAGES = ("parse", "build", "load", "run")
 _PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
 
@@ -65,40 +66,52 @@ def rows_of(cells: Iterable[Cell]) -> dict[Row, dict[str, Cell]]:
 
 def group_problems(run: Run) -> list[Group]:
     """Unexpected failures first, then errors, expected failures and skips; the largest group of each first."""
-    targets = targets_by_name(run)
-    by_model = _by(run.cells, "model")
-    linted = {model.name: model.findings for model in run.models}
-
-    def group(failing: Sequence[Cell]) -> Group:
-        models = dict.fromkeys(cell.model for cell in failing)
-        passing = [cell for model in models for cell in by_model[model,] if _gets_past(cell, failing[0])]
-        # One cell with nothing beside it shows no pattern.
-        separation = separate(failing, passing, targets) if passing or len(failing) > 1 else None
-        findings = (
-            finding
-            for cell in failing
-            for finding in explaining(concerning(linted.get(cell.model, ()), targets[cell.target]), cell)
-        )
-        return Group(tuple(failing), separation, tuple(dict.fromkeys(findings)))
-
-    def across_models(alike: list[list[Cell]]) -> list[Group]:
-        """One group if one pattern fits them all, and otherwise one for each pattern."""
-        whole = group([cell for cells in alike for cell in cells])
-        if whole.separation != INSEPARABLE:
-            return [whole]
-        patterns: dict[Separation | None, list[Cell]] = defaultdict(list)
-        for cells in alike:
-            patterns[group(cells).separation] += cells
-        return [group(cells)._replace(separation=pattern) for pattern, cells in patterns.items()]
-
+    explainer = _Explainer(run)
     faults: dict[Hashable, list[list[Cell]]] = defaultdict(list)
-    for cells in by_model.values():
+    for cells in explainer.by_model.values():
         for same in _equal_failures(cell for cell in cells if cell.status in FAILURES):
             faults[_kind(same[0]), _signature(same[0])].append(same)
-    failures = [each for alike in faults.values() for each in across_models(alike)]
+    pressing = sorted(faults.values(), key=lambda alike: (_urgency(alike[0][0]), -sum(map(len, alike))))
+    groups = [group for alike in pressing for group in explainer.groups(alike)]
     unanswered = _by((cell for cell in run.cells if cell.status in ("error", "skipped")), "status", "message")
-    groups = [*failures, *(Group(tuple(cells), None) for cells in unanswered.values())]
+    groups += (Group(tuple(cells), None) for cells in unanswered.values())
     return sorted(groups, key=lambda group: (_urgency(group.example), -len(group.cells)))
+
+
+class _Explainer:
+    """Each pattern takes a look at all cells of its models, so a run with thousands of faults gets the first ones."""
+
+    def __init__(self, run: Run) -> None:
+        self.by_model = _by(run.cells, "model")
+        self._targets = targets_by_name(run)
+        self._linted = {model.name: model.findings for model in run.models}
+        self._looks_left = _MOST_LOOKS
+
+    def groups(self, alike: list[list[Cell]]) -> list[Group]:
+        """One group if one pattern fits all of these failures, and otherwise one for each pattern."""
+        everything = [cell for cells in alike for cell in cells]
+        if (pattern := self._pattern(everything)) != INSEPARABLE or len(alike) == 1:
+            return [self._group(everything, pattern)]
+        patterns: dict[Separation | None, list[Cell]] = defaultdict(list)
+        for cells in alike:
+            patterns[self._pattern(cells)] += cells
+        return [self._group(cells, pattern) for pattern, cells in patterns.items()]
+
+    def _pattern(self, failing: Sequence[Cell]) -> Separation | None:
+        if self._looks_left <= 0:
+            return None
+        peers = [cell for model in dict.fromkeys(cell.model for cell in failing) for cell in self.by_model[model,]]
+        self._looks_left -= len(peers)
+        passing = [cell for cell in peers if _gets_past(cell, failing[0])]
+        return separate(failing, passing, self._targets) if passing or len(failing) > 1 else None
+
+    def _group(self, cells: Sequence[Cell], pattern: Separation | None) -> Group:
+        findings = (
+            finding
+            for cell in cells
+            for finding in explaining(concerning(self._linted.get(cell.model, ()), self._targets[cell.target]), cell)
+        )
+        return Group(tuple(cells), pattern, tuple(dict.fromkeys(findings)))
 
 
 def concerning(findings: Iterable[Finding], target: Target) -> tuple[Finding, ...]:
@@ -138,16 +151,18 @@ def _signature(cell: Cell) -> str:
 
 def _equal_failures(cells: Iterable[Cell]) -> list[list[Cell]]:
     """Within one model. Releases word one fault differently, so a known cause goes by its nodes, not its words."""
-    kinds: dict[Hashable, list[list[Cell]]] = defaultdict(list)
+    groups: list[list[Cell]] = []
+    homes: dict[Hashable, list[Cell]] = {}  # by kind and node; a cell without nodes joins the first of its kind
     for cell in sorted(cells, key=lambda cell: not cell.nodes):
         known = cell.status == "mismatch" or cell.cause not in (None, "unknown")
-        groups = kinds[_kind(cell), None if known else _signature(cell)]
-        home = next((g for g in groups if not cell.nodes or not set(cell.nodes).isdisjoint(g[0].nodes)), None)
+        kind = _kind(cell), None if known else _signature(cell)
+        home = next(filter(None, (homes.get((kind, node)) for node in cell.nodes or [None])), None)
         if home is None:
-            groups.append([cell])
-        else:
-            home.append(cell)
-    return [group for groups in kinds.values() for group in groups]
+            groups.append(home := [])
+            for node in (*cell.nodes, None):
+                homes.setdefault((kind, node), home)
+        home.append(cell)
+    return groups
 
 
 def _gets_past(cell: Cell, failure: Cell) -> bool:
