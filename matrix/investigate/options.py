@@ -44,7 +44,7 @@ class OptionBisection:
 
 
 def bisect_options(bench: Bench, good: Sequence[str]) -> OptionBisection:
-    """`good` are a variant's name, or KEY=VALUE changes. By default a run's nearest good cell, or the usual remedies."""
+    """`good` has a variant or KEY=VALUE changes. Without, it tries the run's good cells and usual remedies."""
     asked = _asked(bench, good)
     bad = bench.baseline()
     if bad.cell.status not in FAILURES:

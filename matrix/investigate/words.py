@@ -9,6 +9,7 @@ from matrix.report.console import pad, paint, paragraph
 from matrix.results.records import SUCCESSES, Cell
 
 if TYPE_CHECKING:
+    from matrix.investigate.bundle import Bundle
     from matrix.investigate.locate import Location
     from matrix.investigate.reduce import Reduction
     from matrix.investigate.sameness import Step
@@ -86,3 +87,18 @@ def bisected(message: str, steps: Sequence["Step"]) -> list[str]:
         why = "" if step.status in SUCCESSES and step.verdict == "good" else f": {wording.one_line(step.message, 200)}"
         lines.append(f"    {pad(name, max(map(len, names)))}  {verdict}  {step.status}{why}")
     return lines
+
+
+def bundled(made: "Bundle") -> list[str]:
+    weights = {
+        "original": "It holds the model's weights. --random-weights leaves them out.",
+        "random": "It holds random weights in place of the model's own.",
+        "none": "It holds no weights.",
+    }
+    return [
+        headline(f"Wrote {made.path}. Its ISSUE.md is the text of the report."),
+        *about(made.cell),
+        *fact("Files", wording.some(made.files, 12)),
+        *fact("Weights", weights[made.weights]),
+        *(fact("Data", "It holds inputs from your own files.") if made.real_inputs else []),
+    ]
