@@ -1,6 +1,9 @@
-"""Measures false alarms and false passes on recorded runs. Usage: python study.py FOLDER tuning|held-out [-v]
+"""Measures false alarms and false passes on recorded runs.
 
-The limits are set on the tuning models alone. docs/verdict.md has the method.
+Usage: python study.py FOLDER tuning|held-out [-v] [--honest]
+
+The limits are set on the tuning models alone. -v lists each wrong verdict, and --honest plants no faults.
+docs/verdict.md has the method.
 """
 
 import sys
@@ -23,6 +26,7 @@ MODELS = {
     "held-out": ("resnet50", "efficientnet", "ppocr", "bert-base", "vit", "sst2"),
 }
 CLASSIFIERS = ("resnet18", "mobilenetv3", "resnet50", "efficientnet", "vit", "sst2")
+ADDED = ("features", "probabilities", "detections")  # outputs that the models do not have themselves
 CASES = {"real x4": slice(0, 4), "random x4": slice(4, 8), "real x1": slice(1, 2), "random x1": slice(5, 6)}
 # The run that stands for the engine, the one that stands for the reference, and the precision to judge at.
 MODES = {name: (name, "reference", name) for name in ("fp32", "tf32", "fp16", "bf16", "int8")}
@@ -107,7 +111,19 @@ def rate(some, *, passed):
     return f"{ours}/{len(some)} ({ours / max(len(some), 1):.1%}) | {theirs / max(len(some), 1):.1%}"
 
 
-def report(results):
+def as_cells(results):
+    """As `trtmatrix run` judges: a model's own outputs, at both batch sizes, get one verdict."""
+    groups = defaultdict(list)
+    for trial in results:
+        if trial.output not in ADDED:
+            groups[trial.model, trial.mode, trial.case.split()[0], trial.fault].append(trial)
+    return [
+        some[0]._replace(ours=all(t.ours for t in some), polygraphy=all(t.polygraphy for t in some))
+        for some in groups.values()
+    ]
+
+
+def table(results):
     print("| run | false alarms | Polygraphy | missed in the output | Polygraphy | missed inside | Polygraphy |")
     print("| --- " * 7 + "|")
     for mode in [*MODES, "all"]:
@@ -115,7 +131,14 @@ def report(results):
         columns = [rate([trial for trial in some if not trial.fault], passed=False)]
         columns += [rate([t for t in some if t.fault and t.inside == inside], passed=True) for inside in (False, True)]
         print(f"| {mode} | {' | '.join(columns)} |")
-    print("Goals: no more than 2% false alarms, and nothing missed.\n\nMissed, by kind of fault:")
+
+
+def report(results):
+    print("Goals: no more than 2% false alarms, and nothing missed.\n\nBy output:")
+    table(results)
+    print("\nBy cell:")
+    table(as_cells(results))
+    print("\nMissed by output, by kind of fault:")
     missed = defaultdict(lambda: dict.fromkeys(MODES, 0))
     for trial in results:
         if trial.fault:
@@ -123,7 +146,7 @@ def report(results):
     for fault, counts in missed.items():
         print(f"  {fault:24}", *(f"{mode} {count:<3}" for mode, count in counts.items()))
     alarms = [trial for trial in results if not trial.fault and not trial.ours]
-    print(f"False alarms on runs that are off by relative L2 0.3 or more: {sum(t.noise >= 0.3 for t in alarms)}")
+    print(f"False alarms on outputs that are off by 0.3 or more: {sum(t.noise >= 0.3 for t in alarms)}/{len(alarms)}")
     passes = [trial for trial in results if trial.fault and trial.ours]
     print(f"Missed faults under 3 times the honest error: {sum(t.change < 3 * t.noise for t in passes)}/{len(passes)}")
 

@@ -65,6 +65,13 @@ def test_ties_do_not_explain_a_constant_answer(disturbed):
     assert wrong(expected, got, labels=0 * got["labels"]) == ["labels"]
 
 
+def test_repeated_token_ids_are_no_excuse_for_what_they_select(disturbed):
+    b = Builder()
+    b.output(b.node("Gather", b.weights(4, 32), b.node("ArgMax", b.input("ids", None), axis=1), output="pooled"))
+    expected, got = disturbed(b, {"ids": np.array([[49406, 320, 49407, 49407]])}, noise=0)
+    assert wrong(expected, got, pooled=-got["pooled"]) == ["pooled"]
+
+
 def test_a_mask_may_differ_only_at_its_threshold(disturbed):
     b = Builder()
     b.output(b.node("Greater", b.input("x", None), b.constant(0.5), output="mask"), dtype="bool")

@@ -26,25 +26,25 @@ def nearly_dead(view: View, ref: Array, got: Array, table: Array, right: Array) 
     sparse = density <= 0.5 * np.count_nonzero(around) / around.size
     sparse &= error <= max(view.limits.row * usual / 2, NOISE_BAND * noise)
     tiny = np.maximum(size, error) < min(TINY, 1e-3 * usual)
-    # Sums that happen to cancel have the absolute error of their neighbours. Scores never cross zero.
-    signed = (ref <= 0).any(axis=1) | ((around <= 0).mean() > 0.1)
-    crossed = (got.min(axis=1) < 0) & (got.max(axis=1) > 0) & (error * NOISE_BAND**2 >= noise)
-    cancelled = (signed | crossed) & _independent(ref, got - ref)
+    # Sums that happen to cancel have the absolute error of their neighbours. Scores are no such sums.
+    features = (ref < 0).any(axis=1) | (size < TINY) | _among_features(around, usual)
+    rectified = ((ref == 0) & (got != 0)).any(axis=1) & ((ref != 0) & (got == 0)).any(axis=1)
+    cancelled = (features | rectified) & _independent(ref, got - ref)
     continuous = size * GAP >= right[0].min()
     noisy = (cancelled | continuous) & (error <= NOISE_BAND * noise)
     # Noise does not make exact zeros. A quantized output does, below its first step.
     step = np.abs(produced[produced != 0]).min(initial=np.inf)
     silent = ~got.any(axis=1)
     erased = silent & (density == 1) & (size > TINY) & (size > step)
-    flushed = view.limits.fixed_point & silent & (size < step) & _features(ref, around, usual)
+    fading = view.sums.scores and right[0].min() < 4 * step
+    flushed = view.limits.fixed_point & silent & (size < step) & (features | fading)
     dead: Array = ~erased & (tiny | noisy | sparse | flushed)
     return dead
 
 
-def _features(ref: Array, around: Array, usual: Array) -> Array:
-    """Whether these are features among features, rather than scores beside coordinates."""
-    features: Array = (ref < 0).any(axis=1) | ((around < 0).mean() > 0.1) | (usual < GAP and (around == 0).mean() > 0.1)
-    return features
+def _among_features(around: Array, usual: Array) -> bool:
+    """Whether the tensor looks like a layer's activations. Boxes are positive, and large where they are padded."""
+    return bool((around < 0).mean() > 0.1 or (usual < GAP and (around == 0).mean() > 0.1))
 
 
 def _independent(ref: Array, error: Array) -> Array:

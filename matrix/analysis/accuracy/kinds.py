@@ -41,6 +41,9 @@ def parts(view: View) -> list[View]:
 
 
 def _dead(view: View, axis: int, run: slice, table: Array, large: Array) -> bool:
+    # Where a few outliers dwarf everything else, it is not everything else that is dead.
+    if 2 * large.shape[1] < table.shape[1] and rms(table[0, run]) > SMALL / 10 * rms(large[0]):
+        return False
     ref, got = (np.moveaxis(array, axis, 0)[None, run] for array in (view.ref, view.got))
     return bool(nearly_dead(view, *sample(ref, got, SAMPLE), rms(table[:, None, run], axis=2), large)[0])
 

@@ -16,7 +16,8 @@ class Limits(NamedTuple):
 
     def for_scores(self) -> "Limits":
         """An exponential turns a logit's absolute error into a relative one, several times the logit's own."""
-        return self._replace(row=min(3 * self.row, 0.55), channel=min(2 * self.channel, 0.95))
+        gain = self.gain if self.fixed_point else 2 * self.gain
+        return self._replace(row=min(3 * self.row, max(self.row, 0.55)), channel=min(2 * self.channel, 0.95), gain=gain)
 
 
 _HALF = 2.0**-24

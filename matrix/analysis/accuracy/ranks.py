@@ -36,7 +36,10 @@ class Ranking:
         self._scores = np.moveaxis(scores, self.axis, -1)[None]
         self.extent = (len(self.chosen), scores.shape[self.axis])
         self._sign = -1.0 if decision.op == "ArgMin" or not options.get("largest", 1) else 1.0
-        self._limits = limits if scores.dtype.kind == "f" else limits._replace(tie=0, underflow=0)
+        self._settles_equals = decision.op != "TopK"
+        # Whole numbers, such as token ids, are not the result of any rounding.
+        whole = not (scores.flat[:: scores.size // BLOCK + 1] % 1 != 0).any()
+        self._limits = limits._replace(tie=0, underflow=0) if whole else limits
 
     def rows(self, indices: Array) -> Array:
         return np.moveaxis(indices.reshape(self.shape), self.axis, -1).reshape(-1, self.k)
@@ -74,6 +77,8 @@ class Ranking:
         parts = []
         for some, scores, best, gaps in self._read(np.arange(len(self.chosen))):
             np.put_along_axis(scores, self.chosen[some], -np.inf, axis=1)
+            if self._settles_equals:  # ArgMax takes the first of equal scores, and rounding leaves them equal
+                scores[scores == best] = -np.inf
             parts.append((best, gaps, scores.max(axis=1, keepdims=True) >= best - gaps))
         best, gaps, contested = map(np.concatenate, zip(*parts, strict=True))
         return best, gaps, contested

@@ -37,7 +37,8 @@ class Sums:
     @property
     def scores(self) -> bool:
         """Whether the values look like a softmax's or sigmoid's: between 0 and 1, and mostly far below 1, or few."""
-        return self.low >= 0 and self.high <= 1 and (self.rms < 0.4 or self.row_length < FEW)
+        mostly_low = self.rms < max(0.1, 0.4 * self.high)
+        return self.low >= 0 and self.high <= 1 and (mostly_low or self.row_length < FEW)
 
 
 def gather(ref: Array, got: Array) -> Sums:

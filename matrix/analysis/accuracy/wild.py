@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from matrix.analysis.accuracy.blocks import Index, finite, position, walk
+from matrix.analysis.accuracy.blocks import finite, walk
 from matrix.analysis.accuracy.limits import CLIFF, FEW
 from matrix.analysis.accuracy.records import Array, Reading
 from matrix.analysis.accuracy.slices import MANY_ROWS
@@ -26,26 +26,31 @@ def wild_values(view: View) -> Iterator[Reading]:
         yield Reading("outlier", "error over the largest value", sums.max_abs / peak, BEYOND, message, rows)
     if sums.max_abs <= least * size.min():
         return
-    by_row, largest, where = np.zeros(len(size)), np.zeros(0), sums.worst
+    by_row, largest, where = np.zeros(len(size)), np.full(KEPT, least / CLIFF), sums.worst
     for index, ref, got in walk(view.ref, view.got):
-        ratio = _off(view, index, *finite(ref, got), size)
-        by_row[index[0]] = np.maximum(by_row[index[0]], ratio.reshape(len(ratio), -1).max(axis=1))
-        if ratio.max() > largest.max(initial=0):
-            where = position(index, ratio.shape, ratio.argmax())
-        floor = largest[-1] if len(largest) == KEPT else -1
-        largest = -np.sort(-np.concatenate([largest, ratio[ratio > floor]]))[:KEPT]
+        # Only errors that could be among the largest, or could make their row wrong, are worth measuring.
+        floor = np.where(by_row[index[0]] > limits.element, largest[-1], min(largest[-1], limits.element))
+        error = np.abs(np.subtract(got, ref, dtype=np.result_type(ref, got, np.float32)))
+        large = error.reshape(len(ref), -1) > (floor * size[index[0]]).astype(error.dtype)[:, None]
+        if large.any():
+            inside = np.unravel_index(np.flatnonzero(large), ref.shape)
+            at = tuple(part.start + i for part, i in zip(index, inside, strict=True))
+            ratio = _off(view, at, *finite(ref[inside], got[inside]), size)
+            np.maximum.at(by_row, at[0], ratio)
+            if ratio.max() > largest[0]:
+                where = tuple(int(i[ratio.argmax()]) for i in at)
+            largest = -np.sort(-np.concatenate([largest, ratio[ratio > largest[-1]]]))[:KEPT]
     limit = min(limits.element, max(least, _cliff(view, largest)))
-    worst = float(largest[0])
+    worst = float(by_row.max())
     message = f"{view.describe(where)}: off by {worst:.3g} times the local scale (limit {limit:.3g})"
     yield Reading("outlier", "relative error of one value", worst, limit, message, view.layout.rows(by_row > limit))
 
 
-def _off(view: View, index: Index, ref: Array, got: Array, size: Array) -> Array:
+def _off(view: View, at: tuple[Array, ...], ref: Array, got: Array, size: Array) -> Array:
     """Each error, relative to its value plus the RMS of the largest slice through it."""
-    around = size[index[0]].reshape(-1, *[1] * (ref.ndim - 1))
+    around = size[at[0]]
     for axis, table in view.sums.slices.items():
-        sizes = table[0, index[0] if table.shape[1] == len(size) else slice(1), index[axis]]
-        around = np.maximum(around, np.expand_dims(sizes, [a for a in range(1, ref.ndim) if a != axis]))
+        around = np.maximum(around, table[0, at[0] if table.shape[1] == len(size) else 0, at[axis]])
     ratio = view.relative(np.abs(got - ref), np.abs(ref) + around)
     if view.limits.fixed_point:  # calibration clips the largest values on purpose
         ratio[(got * ref > 0) & (np.abs(got) < np.abs(ref)) & (np.abs(got) > 2 * around)] = 0
