@@ -80,7 +80,8 @@ class Program:
             raise Crashed("trtexec " + ending(status))
         if status and "Unknown option" in text:
             raise Problem("{} refused a flag that its --help lists. The cell's log says which.".format(self.title))
-        if status:
+        # Early releases pass even when the engine refuses to run.
+        if status or (not keep and self.release < (8, 2) and "[E] [TRT]" in text):
             raise Failed(failure)
         if not keep:
             os.truncate(job.output("log.txt"), start)

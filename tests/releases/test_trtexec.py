@@ -142,6 +142,7 @@ def test_faults_and_broken_targets(tmp_path):
     targets = {
         "refuses": faulty(kind="fail", node="conv2"),
         "crashes": faulty(kind="segfault", stage="run", min_batch=4),
+        "quiet": faulty(kind="fail", stage="run", min_batch=2) | {"release": "7.2"},
         "missing": programs("10.3", trtexec=str(tmp_path / "absent"))["10.3"],
         "unlinked": programs("10.3", trtexec=str(tmp_path / "unlinked"))["10.3"],
         "no-gpu": programs("10.3", gpu="none")["10.3"],
@@ -150,6 +151,7 @@ def test_faults_and_broken_targets(tmp_path):
     cell = expect(sweep.cell("refuses"), "failed")
     assert (cell.stage, cell.cause, cell.nodes) == ("build", "no-implementation", ("conv2",))
     assert expect(sweep.cell("crashes"), "crashed", "(at x:4x3x8x8)").stage == "run"
+    assert expect(sweep.cell("quiet"), "failed", "(at x:2x3x8x8)").stage == "run"  # trtexec itself says PASSED
     expect(sweep.cell("missing"), "error", "Set `trtexec` to its path")
     expect(sweep.cell("unlinked"), "error", "libnvinfer.so.10")
     expect(sweep.cell("no-gpu"), "error", "needs a GPU")
