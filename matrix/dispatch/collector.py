@@ -7,6 +7,7 @@ from dataclasses import replace
 from matrix.dispatch.engine import Engine
 from matrix.dispatch.judging import Outcome
 from matrix.dispatch.plan import Task, selects
+from matrix.report.html import load_template
 from matrix.results.records import FAILURES, Cell, CellKey, Model, Target
 from matrix.results.store import RunWriter
 from matrix.spec.request import Resolved
@@ -26,12 +27,18 @@ class Collector:
         progress.planned(len(self._tasks))
         for task in self._tasks:
             self._running[self._engine.submit(task)] = task
+        meanwhile = self._engine.background(self._lint)
         for name, model in self._prepared.items():
             self.writer.add_graph(name, model.facts.nodes)
+        load_template()  # while the targets work
         for future in as_completed(list(self._running)):
             progress.finished(self._store(self._running[future], future.result()))
             del self._running[future]
-        targets = self.targets()
+        if trouble := meanwhile.exception():  # which must not cost the cells
+            progress.say("", f"The report lacks lint's findings: {trouble}")
+
+    def _lint(self) -> None:
+        targets = self.targets(wait=True)
         for name, model in self._prepared.items():
             self.models[name] = replace(self.models[name], findings=model.findings(targets))
 
@@ -44,10 +51,10 @@ class Collector:
             if task.key not in self.cells:
                 self._store(task, Outcome(task.cell("error", "The run was interrupted before this cell finished.")))
 
-    def targets(self) -> tuple[Target, ...]:
+    def targets(self, wait: bool = False) -> tuple[Target, ...]:
         used = {task.target for task in self._tasks}
         names = dict.fromkeys([*self._resolved.on, *self._resolved.targets])
-        return tuple(self._engine.fleet.stations[name].record() for name in names if name in used)
+        return tuple(self._engine.fleet.stations[name].record(wait) for name in names if name in used)
 
     def _store(self, task: Task, outcome: Outcome) -> Cell:
         cell = outcome.cell

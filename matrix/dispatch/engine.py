@@ -47,6 +47,9 @@ class Engine:
         threads = (self.fleet[task.target].spec.runners or MAX_RUNNERS) + 2
         return self._pool(task.target, threads).submit(self._finish, task)
 
+    def background[T](self, work: Callable[[], T]) -> Future[T]:
+        return self._pool(None, 3).submit(work)
+
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(wait=False, cancel_futures=True)
@@ -78,7 +81,7 @@ class Engine:
             cell = codec.load(Cell, files.pop("cell.json").path.read_bytes())
             return Outcome(replace(cell, cached=True), files={name: blob.path for name, blob in files.items()})
         if job.wire["cases"] and not spec.reference:
-            self._pool(None, 2).submit(model.reference)  # while the target builds
+            self.background(model.reference)  # while the target builds
         measured = self._measure(task, job, key)
         reference = reference_for(measured, self.fleet, self._measure_anew)
         outcome = judge(measured, job, self.fleet[task.target].probe, reference)

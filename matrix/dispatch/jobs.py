@@ -21,6 +21,7 @@ class Job:
     wire: dict[str, Any] = field(default_factory=dict)  # it refers to the files by name
     files: Files = field(default_factory=dict)
     calibration: Literal["data", "generated", "cache"] | None = None
+    pins: dict[str, str] = field(default_factory=dict)  # layer precisions by node
 
     def attach(self, name: str, blob: Blob) -> str:
         self.files[name] = blob
@@ -35,12 +36,12 @@ class Job:
 
 def make_job(task: Task, probe: Probe, cache: Cache, *, latency: bool, engine: Blob | None = None) -> Job:
     """With `engine`, the target loads that instead of building."""
-    model, job = task.model, Job()
+    model, job = task.model, Job(pins=_pins(task))
     options = {name: value for name, value in task.options.given().items() if name not in ("plugins", "run_on")}
     if "workspace" in options:
         options["workspace"] = size_in_bytes(options["workspace"])
-    if pins := _pins(task):
-        options["layer_precisions"] = pins
+    if job.pins:
+        options["layer_precisions"] = job.pins
     job.wire = {
         "precision": task.precision,
         "quantized": model.quantized,

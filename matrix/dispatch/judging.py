@@ -1,11 +1,12 @@
 """From a measurement to a cell: its status, its cause, its layers and what is worth knowing about it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from matrix.analysis.layers import precisions_used, read_layers
+from matrix.analysis.layers import computes, precisions_used, read_layers
 from matrix.dispatch.jobs import Job
 from matrix.dispatch.measured import Measured
 from matrix.dispatch.plan import Task
@@ -63,7 +64,7 @@ def judge(measured: Measured, job: Job, probe: Probe, reference: Reference | str
         telemetry=facts.telemetry,
         measured_at=facts.measured_at,
     )
-    cell = replace(cell, notices=(*facts.notices, *explanation.notices, *_notices(cell, task)))
+    cell = replace(cell, notices=(*facts.notices, *explanation.notices, *_notices(cell, task), *_unpinned(job, layers)))
     files = {name: path for name in _KEPT_FILES if (path := measured.path(name))}
     if facts.status in FAILURES:
         running = "".join(f" (at {case.label})" for index, case in enumerate(cases) if index == facts.case)
@@ -159,6 +160,17 @@ def _notices(cell: Cell, task: Task) -> Iterator[Notice]:
         yield Notice(kind="generated-calibration", message=message)
     for note in task.model.plan.notes:
         yield Notice(kind="guessed-shapes", message=note)
+
+
+def _unpinned(job: Job, layers: Sequence[Layer]) -> Iterator[Notice]:
+    """A release may drop a layer's precision without a word, as TensorRT-RTX 1.7 does."""
+    used = defaultdict(set)
+    for layer in filter(computes, layers):
+        for node in layer.nodes:
+            used[node].add(layer.precision)
+    if lost := [node for node, precision in job.pins.items() if used[node] and not used[node] & {precision, None}]:
+        message = f"The engine does not give {len(lost)} of the nodes in layer_precisions theirs, such as {lost[0]}."
+        yield Notice(kind="precision-not-used", message=message)
 
 
 def save_mismatch(outcome: Outcome, folder: Path) -> dict[str, Path]:

@@ -89,6 +89,13 @@ class Resolved:
         request = replace(self.request, on=[built_on or key.target], precision=[key.precision], no_cache=True)
         if self.variants.keys() != {DEFAULT_VARIANT}:
             request = replace(request, variant=[key.variant.removesuffix(f" from {built_on}")])
+        path = self.models[key.model].path
+        if (
+            path in map(Path.absolute, self.request.paths)
+            and path.stem == key.model
+            and not (self.shapes or self.profile)
+        ):
+            return replace(request, paths=[path], model=()).command()
         return replace(request, model=[key.model] if len(self.models) > 1 else request.model).command()
 
 

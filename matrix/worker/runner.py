@@ -51,7 +51,7 @@ def _probe(channel: Channel, settings: Message) -> Optional[runtimes.Runtime]:
 
     def load() -> None:
         nonlocal runtime
-        name = reply["runtime"] = runtimes.choose(settings["runtime"])
+        name = reply["runtime"] = runtimes.choose(settings["runtime"], bool(board))
         # Said before the slow import, so that the controller can start further runners meanwhile.
         channel.send("found", runtime=name, cores=len(os.sched_getaffinity(0)), jetson=bool(board))
         runtime = runtimes.load(name, settings, reply)

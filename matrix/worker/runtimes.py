@@ -17,6 +17,7 @@ RUNTIMES = {
     "trtexec": ("", ".trtexec", "Trtexec"),
 }
 _DEFAULTS = ("tensorrt", "tensorrt-rtx")
+_ON_A_BOARD = "Run `sudo apt install python3-libnvinfer python3-numpy` on the board, or give the target an `image`."
 
 
 class Missing(Problem):
@@ -35,16 +36,15 @@ class Runtime:
         raise NotImplementedError
 
 
-def choose(wanted: Optional[str]) -> str:
+def choose(wanted: Optional[str], board: bool) -> str:
     for name in [wanted] if wanted else _DEFAULTS:
         module = RUNTIMES[name][0]
         if not module or importlib.util.find_spec(module):
             return name
-    raise Missing(
-        "{} has no module {}. Give the target `packages` (--on pip:{}), an `image`, or a `python` that has it.".format(
-            sys.executable, RUNTIMES[wanted][0] if wanted else "tensorrt or tensorrt_rtx", wanted or "tensorrt-rtx"
-        )
-    )
+    remedy = "Give the target `packages` (--on pip:{}), an `image`, or a `python` that has it."
+    remedy = _ON_A_BOARD if board and wanted in (None, "tensorrt") else remedy.format(wanted or "tensorrt-rtx")
+    module = RUNTIMES[wanted][0] if wanted else "tensorrt or tensorrt_rtx"
+    raise Missing("{} has no module {}. {}".format(sys.executable, module, remedy))
 
 
 def load(name: str, settings: Message, facts: Message) -> Runtime:
@@ -55,6 +55,8 @@ def load(name: str, settings: Message, facts: Message) -> Runtime:
         remedy = "Install it for {}, or give the target `packages`.".format(sys.executable)
         if "nvdla" in str(error):
             remedy = "Install nvidia-l4t-dla-compiler on the board, and use an image made for its JetPack."
+        elif facts["jetson"] and "'numpy'" in str(error):
+            remedy = _ON_A_BOARD
         elif ".so" in str(error):
             remedy = "Install that library, or add its folder to LD_LIBRARY_PATH in the target's env."
         raise Problem("{} cannot be loaded: {}. {}".format(name, error, remedy)) from None

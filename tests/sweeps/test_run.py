@@ -211,3 +211,12 @@ def test_the_cache_is_shown_capped_and_cleared(cli, run, tiny):
     assert usage("--clear") == 0
     assert column(run(tiny(), "--on", "onnxruntime", env={"TRTMATRIX_CACHE_GB": "0.000002"})) == ["pass"]
     assert 0 < usage() <= 2148
+
+
+def test_a_layer_precision_that_the_release_drops_is_noticed(run, rtx, tmp_path):
+    from matrix.model.examples import classifier
+
+    tables = {"1.6": rtx("1.6.1.120") | {"gpu": "none"}, "1.7": rtx("1.7.1.116") | {"gpu": "none"}}
+    flags = ["--precision", "fp16", "--option", 'layer_precisions={"block1/conv1" = "fp32"}']
+    done = run(classifier().save(tmp_path / "c.onnx"), "--hosts", standin.inventory(tmp_path, tables), *flags)
+    assert [["block1/conv1" in n["message"] for n in c["notices"]].count(True) for c in done["cells"]] == [0, 1]
