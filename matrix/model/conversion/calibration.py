@@ -46,6 +46,8 @@ def _measure(model: ModelProto, path: Path, tensors: Sequence[str], batches: Ite
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_mem_pattern = False  # planning it takes time quadratic in the nodes
+    options.enable_mem_reuse = False
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
