@@ -77,7 +77,13 @@ def _is_shape_tensor(info: TensorInfo, graph: Graph) -> bool:
     if info.shape is None or info.dynamic or len(info.shape) > 1 or info.dtype not in ("int32", "int64"):
         return False
     uses = graph.uses(info.name, lambda node, _: node.op in _SHAPE_ARITHMETIC)
-    return any(position in _SHAPE_SLOTS.get(node.op, ()) for node, position in uses)
+    return any(position in _shape_slots(graph, node) for node, position in uses)
+
+
+def _shape_slots(graph: Graph, node: Node) -> tuple[int, ...]:
+    # A Loop's trip count is the length of the outputs that it stacks, beyond those that it carries.
+    stacks = node.op == "Loop" and len(node.outputs) > len(graph.protos[node.name].input) - 2
+    return (0,) if stacks else _SHAPE_SLOTS.get(node.op, ())
 
 
 def _table_size(graph: Graph, node: Node, position: int) -> int | None:

@@ -1,9 +1,11 @@
 import numpy as np
+import onnx
 import pytest
 
 from matrix.errors import UsageError
 from matrix.model.builder import Builder
 from matrix.model.inputs import make_inputs
+from matrix.model.read import describe, read_model
 
 
 @pytest.fixture
@@ -83,6 +85,16 @@ def test_a_shape_tensor_takes_values(planned, infer, save):
         planned(path)
     with pytest.raises(UsageError, match=r"has 3 values\. Give it 2"):
         planned(path, shapes="size:1x2x3")
+
+
+@pytest.mark.parametrize(("outputs", "role"), [("y", "data"), ("y, steps", "shape")])
+def test_a_trip_count_is_a_shape_tensor_if_the_loop_stacks_an_output(tmp_path, outputs, role):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 13]>
+        g (int64 n, bool go, float[2] x) => (float[2] y) {{ {outputs} = Loop(n, go, x) }}
+    """)
+    onnx.save(model, path := tmp_path / "m.onnx")
+    assert describe(read_model(path), path).inputs[0].role == role
 
 
 def bounds(low, usual, high):

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from matrix.model.builder import Builder
@@ -36,6 +37,15 @@ def awkward():
     for op in ("Relu", "HardSwish", "Celu", "MeanVarianceNormalization", "LpNormalization", "GlobalLpPool"):
         x = b.node(op, x)
     b.output(b.node("Resize", x, "", b.constant([1, 1, 2, 2])))
+    body = onnx.parser.parse_graph("""
+        body (float[2] total, float[2] row) => (float[2] next, float[2] step) {
+            next = Add(total, row)
+            step = Identity(next)
+        }
+    """)
+    b.output(b.node("Scan", b.input("start", [2]), b.input("rows", [3, 2]), body=body, num_scan_inputs=1))
+    b.graph.node[-1].output.append("steps")
+    b.output("steps")
     return b
 
 

@@ -10,7 +10,7 @@ from onnx import TensorProto
 from matrix.model.conversion.signatures import FLOAT_NAMES, element_types
 from matrix.model.extremes import RANGES, finite_range, leading_to, literals, mask_nodes
 from matrix.model.facts import Unconvertible
-from matrix.model.graph import DEQUANTIZE, MOVERS, QUANTIZE, WEIGHTED, Graph, all_graphs
+from matrix.model.graph import DEQUANTIZE, MOVERS, QUANTIZE, WEIGHTED, Graph, all_graphs, all_nodes, subgraphs
 from matrix.model.weights import read_array
 from matrix.results.records import Node
 
@@ -35,7 +35,8 @@ def choose_types(graph: Graph, path: Path, written: int, wanted: int, fixed: Map
         nodes = [node for node in graph.nodes if node.op in _QDQ or _computes(graph, node, activations)]
     else:  # the parts that its author left in FP32 stay so
         nodes = [node for node in graph.nodes if _type_of(node, types) == written]
-    chosen = dict.fromkeys((node.name for node in nodes), wanted)
+    looped = _in_loops(graph) if wanted != TensorProto.FLOAT else set()
+    chosen = {node.name: wanted for node in nodes if node.name not in looped}
 
     for narrow in {wanted, *fixed.values()} - {TensorProto.FLOAT, written}:
         held = _needing_fp32(graph, path, narrow, activations)
@@ -44,7 +45,11 @@ def choose_types(graph: Graph, path: Path, written: int, wanted: int, fixed: Map
                 raise Unconvertible(f"{name} depends on {constant}, which {FLOAT_NAMES[narrow]} cannot hold")
         if narrow == wanted:
             if not fixed and chosen.keys() <= held.keys():
-                why = f"{next(iter(held.values()))} is out of its range" if held else "it computes nothing in floats"
+                why = (
+                    f"{next(iter(held.values()))} is out of its range"
+                    if held
+                    else "it has no float arithmetic outside loops and plugins"
+                )
                 raise Unconvertible(f"no node can run in {FLOAT_NAMES[narrow]}: {why}")
             chosen |= dict.fromkeys(held, TensorProto.FLOAT)
     chosen |= fixed
@@ -56,6 +61,12 @@ def written_in_fp32(graph: Graph) -> dict[str, int]:
     """The parts of a 16-bit model that its author left in FP32."""
     types = element_types(graph)
     return {node.name: TensorProto.FLOAT for node in graph.nodes if _type_of(node, types) == TensorProto.FLOAT}
+
+
+def _in_loops(graph: Graph) -> set[str]:
+    """Loop-carried values keep their types, and TensorRT-RTX fails to build a body that casts them back and forth."""
+    loops = (graph.protos[node.name] for node in graph.nodes if node.op in ("Loop", "Scan"))
+    return {node.name for loop in loops for body in subgraphs(loop) for node in all_nodes(body)}
 
 
 def _type_of(node: Node, types: dict[str, int]) -> int | None:
