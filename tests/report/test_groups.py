@@ -117,3 +117,10 @@ def test_thousands_of_faults_in_one_model_are_all_told_and_the_first_explained()
     groups = group_problems(run(*cells, cell(target="10"), targets=X86))
     assert len(groups) == 2000
     assert groups[0].separation.summary == "Only on TensorRT 8.5."
+
+
+def test_a_scattered_fault_is_one_group_without_a_pattern():
+    targets = [*X86, *BOARDS]
+    cells = [(failed if a is b else cell)(model=a.name, target=b.name) for a, b in product(targets, targets)]
+    (group,) = group_problems(run(*cells, targets=targets))
+    assert group.separation.summary.startswith("No setting or target alone")

@@ -9,6 +9,7 @@ from matrix.analysis.comparison.factors import INSEPARABLE, Separation, separate
 from matrix.results.records import FAILURES, Cell, CellKey, Finding, Run, Target
 
 _MOST_LOOKS = 60_000
+_MOST_PATTERNS = 3  # a fault with more than this is scattered, and its patterns are chance
 _STAGES = ("parse", "build", "load", "run")
 _PARTICULARS = r"""0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?"""
 
@@ -95,6 +96,8 @@ class _Explainer:
         patterns: dict[Separation | None, list[Cell]] = defaultdict(list)
         for cells in alike:
             patterns[self._pattern(cells)] += cells
+        if len(patterns) > _MOST_PATTERNS:
+            return [self._group(everything, INSEPARABLE)]
         return [self._group(cells, pattern) for pattern, cells in patterns.items()]
 
     def _pattern(self, failing: Sequence[Cell]) -> Separation | None:
