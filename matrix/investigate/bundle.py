@@ -134,8 +134,8 @@ class _Packer:
         wire, model, files = self._job.wire, self._task.model, self._job.files
         case = model.plan.cases[self._index]
         asked = {*wire["precision"].split("+"), wire["quantized"] or "fp32"} - {"fp32"}
-        # The scales stand in for the data that they came from, unless it is the calibration that fails.
-        scales = self._outcome.files.get("calibration.cache") if self._runs else None
+        # The scales stand in for the data that they came from. Where calibration itself fails, there are none.
+        scales = self._outcome.files.get("calibration.cache")
         if scales := scales or (wire["calibration_cache"] and files[wire["calibration_cache"]].path):
             self._copy(scales, "calibration.cache")
         batches = model.calibration() if wire["calibration"] and not scales else []
@@ -206,5 +206,7 @@ def _archive(folder: Path, files: list[str], path: Path) -> None:
         with tarfile.open(path, "w:gz", compresslevel=1) as tar:
             for name in files:
                 tar.add(
-                    folder / name, f"{top}/{name}", filter=lambda info: info.replace(uid=0, gid=0, uname="", gname="")
+                    folder / name,
+                    f"{top}/{name}",
+                    filter=lambda info: info.replace(uid=0, gid=0, uname="", gname="", deep=False),
                 )

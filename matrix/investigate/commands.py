@@ -84,7 +84,7 @@ def _trtexec(recipe: Recipe) -> Iterator[str]:
     yield from ["--allowGPUFallback"] * bool(options.get("gpu_fallback"))
     yield from ["--versionCompatible"] * bool(options.get("version_compatible"))
     if recipe.runs:
-        yield from (*pairs("shapes", recipe.case), *pairs("loadInputs", recipe.raw_inputs), "--exportOutput=got.json")
+        yield from (*pairs("shapes", recipe.case), *pairs("loadInputs", recipe.raw_inputs))
     else:
         yield "--skipInference" if release >= (8, 6) else "--buildOnly"
 

@@ -51,7 +51,8 @@ class Shrinker:
     def _search(self, suspects: list[str], fix_shapes: bool) -> None:
         units = self._graph.units()
         guesses = ([unit for unit in units if not guess.isdisjoint(unit)] for guess in self._guesses(suspects))
-        kept = minimize(next(filter(self._fails, guesses), None) or narrow(units, self._fails), self._fails)
+        guessed = next((guess for guess in guesses if self._fails(guess)), None)
+        kept = minimize(guessed or narrow(units, self._fails), self._fails)
         if fix_shapes and self.best.task.model.plan.shapes:
             cutter = Cutter(self._graph, self._pieces.values[:1], static=True)
             self._tried = {}
@@ -73,7 +74,7 @@ class Shrinker:
                 task = self._pieces.task(nodes, cutter=cutter) if nodes else None
             except UsageError:
                 task = None
-            self._tried[nodes] = task and self._judge(task, plural(len(nodes), "node"), fresh=self._fresh)
+            self._tried[nodes] = self._judge(task, plural(len(nodes), "node"), fresh=self._fresh) if task else None
         if (piece := self._tried[nodes]) and len(nodes) <= len(self.best.nodes):
             self.best = piece
         return bool(piece)
