@@ -81,9 +81,9 @@ class Engine:
             cell = codec.load(Cell, files.pop("cell.json").path.read_bytes())
             return Outcome(replace(cell, cached=True), files={name: blob.path for name, blob in files.items()})
         if job.wire["cases"] and not spec.reference:
-            self.background(model.reference)  # while the target builds
+            self.background(lambda: model.reference(job.quantized_graph))  # while the target builds
         measured = self._measure(task, job, key)
-        reference = reference_for(measured, self.fleet, self._measure_anew)
+        reference = reference_for(measured, job, self.fleet, self._measure_anew)
         outcome = judge(measured, job, self.fleet[task.target].probe, reference)
         if outcome.cell.status == "mismatch":
             return replace(outcome, files=outcome.files | save_mismatch(outcome, self.cache.scratch()))
@@ -106,6 +106,8 @@ class Engine:
             raise TargetError(station.probe.message)
         engine = self._engine_of(task.built_by) if task.built_by else None
         job = make_job(task, station.probe, self.cache, latency=self.settings.latency, engine=engine)
+        if task.built_by:
+            job.inherit(self._job(task.built_by)[0])
         return job, digest(task.key, self._once(task.target, station.fingerprint), job.digest())
 
     def _engine_of(self, builder: Task) -> Blob:

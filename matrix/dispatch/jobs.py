@@ -21,6 +21,7 @@ class Job:
     wire: dict[str, Any] = field(default_factory=dict)  # it refers to the files by name
     files: Files = field(default_factory=dict)
     calibration: Literal["data", "generated", "cache"] | None = None
+    quantized_graph: Files | None = None  # the model with the Q/DQ nodes that conversion gave it
     pins: dict[str, str] = field(default_factory=dict)  # layer precisions by node
 
     def attach(self, name: str, blob: Blob) -> str:
@@ -29,6 +30,11 @@ class Job:
 
     def attach_sets(self, folder: str, sets: list[Files]) -> list[dict[str, str]]:
         return [{name: self.attach(f"{folder}/{b.path.name}", b) for name, b in files.items()} for files in sets]
+
+    def inherit(self, builder: "Job") -> None:
+        """An engine that another job built is judged and labelled as it is there."""
+        self.calibration, self.quantized_graph = builder.calibration, builder.quantized_graph
+        self.wire["converted"] = builder.wire["converted"]
 
     def digest(self) -> str:
         return digest(self.wire, hashes(self.files))
@@ -103,6 +109,7 @@ def _add_model(job: Job, task: Task, probe: Probe, cache: Cache) -> None:
                 files, wire["converted"] = model.converted(_in_graph(task), pins), True
             except Unconvertible as reason:
                 raise NotPossible(f"the model cannot be converted to {task.precision}: {reason}") from None
+            job.quantized_graph = files if job.calibration else None
     job.files |= {f"model/{name}": blob for name, blob in files.items()}
 
 

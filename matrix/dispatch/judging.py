@@ -12,6 +12,7 @@ from matrix.dispatch.measured import Measured
 from matrix.dispatch.plan import Task
 from matrix.dispatch.replies import Probe
 from matrix.results.records import FAILURES, Cell, Layer, Notice
+from matrix.spec.fields import PRECISIONS
 
 if TYPE_CHECKING:
     from matrix.analysis.accuracy import Observed
@@ -29,6 +30,7 @@ class Reference:
     name: str
     read: "Callable[[int], Expected]"  # by case; raises NoReference
     tf32: bool = False  # it rounds like TF32 itself
+    quantized: bool = False  # it ran Q/DQ nodes that the user's model does not have
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def _compared(cell: Cell, measured: Measured, probe: Probe, reference: Reference
     verdict = accuracy.judge(
         observed,
         precision=precision,
-        quantized=bool(model.quantized),
+        quantized=bool(model.quantized) or reference.quantized,
         tolerances=model.spec.tolerances,
         metric=model.spec.metric,
     )
@@ -148,10 +150,13 @@ def rounds_like_tf32(probe: Probe) -> bool:
 
 def _notices(cell: Cell, task: Task) -> Iterator[Notice]:
     asked = [name for name in task.precision.replace("tf32", "fp32").split("+") if name != "fp32"][:1]
-    if asked and cell.precisions_used and asked[0] not in cell.precisions_used:
-        used = ", ".join(cell.precisions_used)
-        message = f"{asked[0]} was asked for, but no layer of known precision uses it: they use {used}."
+    used = [name for name in cell.precisions_used if name in PRECISIONS]
+    if asked and used and asked[0] not in used:
+        message = f"{asked[0]} was asked for, but no layer of known precision uses it: they use {', '.join(used)}."
         yield Notice(kind="precision-not-used", message=message)
+    elif asked and cell.layer_count and not used:
+        message = f"{asked[0]} was allowed, but this release does not say whether the engine uses it."
+        yield Notice(kind="precision-unknown", message=message)
     if task.model.quantized and not task.precision.startswith(task.model.quantized):
         message = f"The model's Q/DQ nodes keep their layers in {task.model.quantized}, whatever the cell's precision."
         yield Notice(kind="quantized-model", message=message)

@@ -122,15 +122,20 @@ class PreparedModel:
 
         return {name: load_tensors(blob.path)[0][""] for name, blob in files.items()}
 
-    def reference(self) -> Path:
-        """The folder of ONNX Runtime's answers, or NoReference."""
+    def reference(self, quantized: Files | None = None) -> Path:
+        """The folder of ONNX Runtime's answers, or NoReference.
+
+        Given the model as we `quantized` it, they are that graph's: its loss is ours, and must not count as TensorRT's.
+        """
 
         def make(folder: Path) -> None:
             from matrix.model.reference import write_reference
 
-            write_reference(self.spec.path, list(map(self.arrays, self.inputs())), folder)
+            graph, plain = (quantized[MODEL_FILE].path, self.spec.path) if quantized else (self.spec.path, None)
+            write_reference(graph, list(map(self.arrays, self.inputs())), folder, float_model=plain)
 
-        return self._made(("reference", self.inputs_sha256(), reference_name()), make)["0.json"].path.parent
+        key = ("reference", self.inputs_sha256(), reference_name(), quantized and digest(hashes(quantized)))
+        return self._made(key, make)["0.json"].path.parent
 
     def converted(self, precision: Precision, keep: Mapping[str, str]) -> Files:
         """The model with these precisions written into its graph, or Unconvertible."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from matrix.dispatch.fleet import Fleet
-from matrix.dispatch.jobs import NotPossible
+from matrix.dispatch.jobs import Job, NotPossible
 from matrix.dispatch.judging import Reference, rounds_like_tf32
 from matrix.dispatch.measured import Measured
 from matrix.dispatch.plan import Task
@@ -14,7 +14,7 @@ from matrix.spec.options import Options, merge
 from matrix.spec.sweep import DEFAULT_VARIANT
 
 
-def reference_for(measured: Measured, fleet: Fleet, measure: Callable[[Task], Measured]) -> Reference | str:
+def reference_for(measured: Measured, job: Job, fleet: Fleet, measure: Callable[[Task], Measured]) -> Reference | str:
     """Text where there is none, which says why."""
     model = measured.task.model
     if measured.facts.status != "ok" or not measured.facts.outputs:
@@ -24,7 +24,8 @@ def reference_for(measured: Measured, fleet: Fleet, measure: Callable[[Task], Me
 
     if not (name := model.spec.reference):
         try:
-            return Reference(reference_name(), partial(read_reference, model.reference()))
+            read_case = partial(read_reference, model.reference(job.quantized_graph))
+            return Reference(reference_name(), read_case, quantized=bool(job.quantized_graph))
         except NoReference as reason:
             return f"{reason}. Name a target as the model's `reference`."
     own = measured.task

@@ -8,6 +8,7 @@ from typing import Any, Callable, List, Optional
 from .outcomes import Failed, Problem
 
 _INTEGRATED, _MAJOR, _MINOR = 18, 75, 76
+_SLEEP = ctypes.cast(ctypes.CDLL(None).usleep, c_void_p)  # as a callback, it needs no Python in the driver's thread
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "Check nvidia-smi, CUDA_VISIBLE_DEVICES and, on a Jetson, that the user is in group video.",
     "CUDA_ERROR_INVALID_DEVICE": "There is no GPU with that index: check `gpu` against nvidia-smi -L.",
@@ -68,8 +69,11 @@ class Gpu:
     def synchronize(self) -> None:
         self._call("cuCtxSynchronize")
 
-    def milliseconds(self, enqueue: Callable[[], None]) -> float:
+    def milliseconds(self, enqueue: Callable[[], None], head_start_us: int) -> float:
+        """The stream first sleeps for the head start, in which the host can queue all of the work."""
         start, end = self._events
+        if head_start_us:
+            self._call("cuLaunchHostFunc", c_void_p(self.stream), _SLEEP, c_void_p(head_start_us))
         self._call("cuEventRecord", start, c_void_p(self.stream))
         enqueue()
         self._call("cuEventRecord", end, c_void_p(self.stream))

@@ -220,3 +220,15 @@ def test_a_layer_precision_that_the_release_drops_is_noticed(run, rtx, tmp_path)
     flags = ["--precision", "fp16", "--option", 'layer_precisions={"block1/conv1" = "fp32"}']
     done = run(classifier().save(tmp_path / "c.onnx"), "--hosts", standin.inventory(tmp_path, tables), *flags)
     assert [["block1/conv1" in n["message"] for n in c["notices"]].count(True) for c in done["cells"]] == [0, 1]
+
+
+def test_what_our_own_quantization_loses_is_not_blamed_on_tensorrt(run, tmp_path):
+    b = Builder()
+    small = b.node("Mul", b.input("x", [4, 8]), b.constant([1000] + [1] * 7))  # one range cannot hold both sizes
+    weights = np.eye(8) * ([0] + [1] * 7)
+    b.output(b.node("MatMul", small, b.constant(weights), output="y"), [4, 8])
+    hosts = standin.inventory(tmp_path, gpu=standin.target(tmp_path, "11.4"))
+    (cell,) = run(b.save(tmp_path / "m.onnx"), "--hosts", hosts, "--precision", "int8")["cells"]
+    assert (cell["status"], cell["converted"], cell["calibration"]) == ("pass", True, "generated")
+    assert cell["checks"][0]["quantization_loss"] > 0.9
+    assert "quantization-loss" in [notice["kind"] for notice in cell["notices"]]

@@ -10,7 +10,7 @@ ASPECTS = ("fusion", "precision", "format", "reformat", "tactic", "kernel", "dev
 type Traits = dict[str, str | None]
 
 # Kinds that launch no kernel.
-_IDLE = frozenset({"NoOp", "Constant", "TrainStation", "shape_call", "signal", "wait"})
+_IDLE = frozenset({"NoOp", "Constant", "TrainStation", "ShapeHostToDevice", "shape_call", "signal", "wait"})
 
 
 def computes(layer: Layer) -> bool:

@@ -4,8 +4,7 @@ import contextlib
 import ctypes
 import importlib
 import importlib.util
-import time
-from typing import Any, Callable, ContextManager, List, Optional
+from typing import Any, ContextManager, List, Optional
 
 from ..cuda import CudaError
 from ..device import Device, open_device
@@ -16,6 +15,7 @@ from ..runtimes import RUNTIMES, Runtime
 from . import contexts, evidence
 from .build import Build
 from .release import Release
+from .timing import time_engine
 
 
 class TensorRT(Runtime):
@@ -86,7 +86,7 @@ class TensorRT(Runtime):
                 context.bind(job.arrays(job.spec["cases"][job.spec["timed"]]))
             if job.spec["latency"]:
                 with device.hold(job, exclusive=True):
-                    _time(job, device, context.enqueue)
+                    time_engine(job, device, context.enqueue)
                     evidence.time_layers(release, job, context)
             # Last: on 8.5 this moves the context to the profile's largest shapes, beyond its buffers.
             evidence.inspect(release, job, engine, context.native)
@@ -94,21 +94,3 @@ class TensorRT(Runtime):
             if context:
                 with contextlib.suppress(CudaError):  # it would only echo, and hide, the error that ended the job
                     context.close()  # before its engine, as TensorRT demands
-
-
-def _time(job: Job, device: Device, enqueue: Callable[[], None]) -> None:
-    def repeat(least: int, seconds: float) -> List[float]:
-        """At least `least` runs and `seconds`, but fewer of an engine that takes long."""
-        times: List[float] = []
-        started = time.monotonic()
-        while len(times) < 3 or time.monotonic() - started < (seconds if len(times) >= least else 2):
-            times.append(device.gpu.milliseconds(enqueue))
-        return times
-
-    with device.watch(job) as sample:
-        repeat(3, 0.5 if device.board else 0.02)  # a Jetson's clocks take a while to rise
-        sample()
-        times = sorted(repeat(30, 0.2 if device.board else 0.02))
-        sample()
-    low, median, high = (times[int(share * len(times))] for share in (0.1, 0.5, 0.9))
-    job.report(latency_ms=median, timing={"samples": len(times), "low_ms": low, "high_ms": high})

@@ -217,6 +217,12 @@ def cuEventCreate(event, flags):
     _events[event[0]] = None
 
 
+@entry(c_void_p, c_void_p, c_void_p)
+def cuLaunchHostFunc(stream, function, argument):
+    gpu.stream(stream)
+    assert function
+
+
 @entry(c_void_p, c_void_p)
 def cuEventRecord(event, stream):
     _events[_known(_events, event)] = (gpu.clock_ms, gpu.stream(stream))
