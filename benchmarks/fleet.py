@@ -5,6 +5,7 @@ The targets' runtime is a few lines that wait and return their input, so that wh
 
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -36,7 +37,7 @@ class InferenceSession:
     def get_outputs(self): return [types.SimpleNamespace(name="y")]
     def run(self, names, inputs): return [inputs["x"]]
 """
-UPLOADS_MB = (50, 500, 2000)
+UPLOADS_MB = {50: 5, 300: 5, 2000: 1}  # and how often; the medians are compared
 CELLS = 200
 HOSTS, CELLS_PER_HOST, WAIT_S = 32, 6, 10
 
@@ -108,8 +109,8 @@ class Bench:
 
 
 def uploads(bench: Bench) -> None:
-    for megabytes in UPLOADS_MB:
-        ours, by_scp = bench.upload(megabytes)
+    for megabytes, repeats in UPLOADS_MB.items():
+        ours, by_scp = map(statistics.median, zip(*(bench.upload(megabytes) for _ in range(repeats)), strict=True))
         print(
             f"upload of {megabytes} MB: {megabytes / ours:.0f} MB/s, scp {megabytes / by_scp:.0f} MB/s: "
             f"{by_scp / ours:.0%} (goal: 80%)"

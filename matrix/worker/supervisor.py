@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import queue
 import shutil
@@ -13,11 +14,12 @@ from typing import Iterator, NoReturn, Optional, Tuple
 
 from . import children
 from .environments import environment
-from .frames import BadFrame, Channel, Message, over_files
+from .frames import CHUNK, BadFrame, Channel, Message, over_files
 from .outcomes import Problem
 from .store import Store, limit_bytes
 
 _SYSTEM_PYTHON = "/usr/bin/python3"  # the only one that sees JetPack's TensorRT
+_F_SETPIPE_SZ = 1031
 _PROBE_TIMEOUT_S = 600
 _MAX_LOG_BYTES = 256 << 20
 _FAILURES = ("failed", "crashed", "timeout")
@@ -212,6 +214,8 @@ def _close_log(path: str, last_words: Optional[str]) -> None:
 
 def serve(cache: str, code: str) -> None:
     channel = over_files(sys.stdin.buffer, open(os.dup(1), "wb"))  # noqa: SIM115 - lasts as long as the process
+    with contextlib.suppress(OSError):  # a pipe's usual 64 KiB slows uploads
+        fcntl.fcntl(0, _F_SETPIPE_SZ, CHUNK)
     os.dup2(2, 1)  # nothing else may write into the stream
     supervisor = Supervisor(channel, Store(cache), code)
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
