@@ -70,10 +70,12 @@ def _cases(reference: Path, got: Path) -> "list[Observed]":
 
 
 def _show(verdict: "Verdict") -> None:
-    print(f"{'pass' if verdict.passed else 'mismatch'}: {verdict.message}")
+    from matrix.report.wording import printable
+
+    lines = [f"{'pass' if verdict.passed else 'mismatch'}: {verdict.message}"]
     several = len({check.case for check in verdict.checks}) > 1
     for check in verdict.checks if len(verdict.checks) > 1 else ():
         detail = check.message or f"{check.measure} {check.error or 0:.3g} (limit {check.limit:.3g})"
-        print(f"  {'right' if check.passed else 'wrong'}  {check.output}{f', {check.case}' * several}: {detail}")
-    for notice in verdict.notices:
-        print(f"note: {notice.message}")
+        lines.append(f"  {'right' if check.passed else 'wrong'}  {check.output}{f', {check.case}' * several}: {detail}")
+    lines += [f"note: {notice.message}" for notice in verdict.notices]
+    print(*map(printable, lines), sep="\n")

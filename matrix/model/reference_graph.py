@@ -1,6 +1,7 @@
 """Edits that make a graph a better reference. None of them reads external weights."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,19 @@ def _graphs(graph: Any) -> Iterator[Any]:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from _graphs(attribute.g)
+
+
+def follow_links(model: onnx.ModelProto, path: Path) -> Path:
+    """The folder that holds the external weights. In a Hugging Face cache, they and the model are links into one."""
+    weights = [weight for graph in _graphs(model.graph) for weight in graph.initializer]
+    entries = [entry for weight in weights for entry in weight.external_data if entry.key == "location"]
+    folder, files = path.resolve().parent, {entry.value for entry in entries}
+    real = {file: (path.parent / file).resolve() for file in files}
+    if not all(file.is_relative_to(folder) for file in real.values()):
+        return path.parent
+    for entry in entries:
+        entry.value = str(real[entry.value].relative_to(folder))
+    return folder
 
 
 def random_operator(model: onnx.ModelProto) -> str | None:

@@ -16,13 +16,13 @@ from matrix.model.tensors import Tensors
 
 def run_cases(path: Path, cases: Sequence[Tensors], folder: Path, float_model: Path | None) -> list[dict[str, Any]]:
     """Stores each case's tensors in `folder`, and returns a manifest for each."""
-    model = _load(path)
+    model, weights = _load(path)
     if operator := reference_graph.random_operator(model):
         raise NoReference(f"the model draws random numbers ({operator}), so no two runtimes agree: make them an input")
     outputs = [output.name for output in model.graph.output]
     precision = reference_graph.widen(model)
     decisions = reference_graph.expose_decisions(model)
-    session = _session(model, path, changed=precision != "fp32" or bool(decisions))
+    session = _session(model, path, weights, changed=precision != "fp32" or bool(decisions))
     manifests: list[dict[str, Any]] = []
     for index, case in enumerate(cases):
         try:
@@ -41,10 +41,10 @@ def run_cases(path: Path, cases: Sequence[Tensors], folder: Path, float_model: P
     # The verdict stands without the float model: it only loses the figure for quantization.
     with suppress(NoReference):
         if float_model:
-            model = _load(float_model)
-            session = _session(model, float_model, changed=reference_graph.widen(model) != "fp32")
+            model, weights = _load(float_model)
+            session = _session(model, float_model, weights, changed=reference_graph.widen(model) != "fp32")
         elif reference_graph.strip_quantization(model):
-            session = _session(model, path, changed=True)
+            session = _session(model, path, weights, changed=True)
         else:
             return manifests
         for index, (case, manifest) in enumerate(zip(cases, manifests, strict=True)):
@@ -53,14 +53,16 @@ def run_cases(path: Path, cases: Sequence[Tensors], folder: Path, float_model: P
     return manifests
 
 
-def _load(path: Path) -> onnx.ModelProto:
+def _load(path: Path) -> tuple[onnx.ModelProto, Path]:
+    """The graph, and the folder of its external weights."""
     try:
-        return onnx.load(path, format="protobuf", load_external_data=False)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        return model, reference_graph.follow_links(model, path)
     except Exception as error:
         raise NoReference(f"{path} cannot be read: {error}") from error
 
 
-def _session(model: onnx.ModelProto, path: Path, *, changed: bool) -> Any:
+def _session(model: onnx.ModelProto, path: Path, weights: Path, *, changed: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Further levels fuse in approximations, and take longer than they save on a few cases.
@@ -71,7 +73,7 @@ def _session(model: onnx.ModelProto, path: Path, *, changed: bool) -> Any:
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if changed:
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
     try:
         source = model.SerializeToString() if changed else str(path)
         return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"], enable_fallback=False)

@@ -38,12 +38,16 @@ def test_an_fp16_model_is_run_in_fp32(tmp_path):
     np.testing.assert_allclose(expected.outputs["y"], X, atol=1e-3)
 
 
-def test_external_weights_are_found_for_an_edited_graph(tmp_path):
+@pytest.mark.parametrize("folder", [".", "links"])
+def test_external_weights_are_found_for_an_edited_graph(tmp_path, folder):
     b = Builder()
     scores = b.node("MatMul", b.input("x", [2, 64]), b.constant(np.eye(64)))
     b.output(b.node("ArgMax", scores, axis=1, keepdims=0, output="y"), dtype="int64")
-    onnx.save(b.model(), tmp_path / "model.onnx", save_as_external_data=True)
-    write_reference(tmp_path / "model.onnx", [{"x": X}], tmp_path / "reference")
+    onnx.save(b.model(), tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    (tmp_path / "links").mkdir()
+    for name in ("model.onnx", "weights"):
+        (tmp_path / "links" / name).symlink_to(tmp_path / name)
+    write_reference(tmp_path / folder / "model.onnx", [{"x": X}], tmp_path / "reference")
     expected = read_reference(tmp_path / "reference", 0)
     assert list(expected.outputs) == ["y"]
     np.testing.assert_array_equal(expected.decisions["y"][0].inputs[0], X)

@@ -154,6 +154,30 @@ def test_nms_indices_may_come_in_any_order_but_must_be_a_right_selection(disturb
     assert "selected" in wrong(expected, got, selected=selected + 1000)
 
 
+def test_a_first_detection_may_appear_only_at_the_threshold(disturbed):
+    def found(score):
+        feed = {"all": np.full((1, 2, 4), 50), "scores": np.array([[[score, 0.1]]])}
+        return disturbed(detector(indices=True), feed, noise=0)
+
+    assert tied(found(0.499)[0], found(0.501)[1])
+    assert tied(found(0.501)[0], found(0.499)[1])
+    assert len(wrong(found(0.4)[0], found(0.501)[1])) == 4
+    assert len(wrong(found(0.6)[0], found(0.499)[1])) == 4
+
+
+@pytest.mark.parametrize("k", [0, 1, 20])
+def test_any_garbage_after_a_decision_gets_a_verdict(disturbed, k):
+    b = detector(indices=True)
+    top_k(b, "scores", k)
+    b.output("indices", dtype="int64")
+    b.output(b.node("Gather", "all", "indices", axis=1, output="gathered"))
+    expected, got = disturbed(b, scene(0), noise=0)
+    for name, value in got.items():
+        for garbage in (value[:0], value[..., :0], value.ravel()[:-1], np.array(-3), value * np.nan, value - 10**6):
+            if garbage.shape != value.shape or value.size:
+                assert name in wrong(expected, got, **{name: garbage})
+
+
 def test_without_a_graph_ties_are_read_from_the_scores_beside_the_labels():
     ref, got = np.float32([[2, 2.001, -1], [0, 1, 3]]), np.float32([[2.001, 2, -1], [0, 1, 3]])
     reference = {"logits": ref, "labels": ref.argmax(axis=1)}

@@ -46,6 +46,14 @@ def test_integers_are_exact_at_any_width():
     assert "32 bits" in verdict(np.array([2**40]), np.int32([2**31 - 1])).message
 
 
+def test_a_class_that_is_stored_as_a_float_is_exact_too():
+    ref = BOXES + np.float32([0, 0, 0, 0, 0, 76])
+    got = cast(ref, "fp16")
+    assert verdict(ref, got).passed
+    got[0, 0, 5] = 78
+    assert "[0, 0, 5] is 78, expected 79" in verdict(ref, got).message
+
+
 def test_overflow_is_explained():
     assert "beyond FP16's 65504" in verdict(np.float32([1, 7e4]), np.float32([1, np.inf])).message
 

@@ -66,8 +66,9 @@ def _distances(refs: list[Array], gots: list[Array]) -> tuple[Array, Array]:
             plausible &= (np.abs(g) <= 4 * np.abs(r).max(initial=0)).all(axis=1)
         for field in range(0, fields if len(r) else 0, fields // FIELDS + 1):
             apart = np.abs(r[:, field, None] - g[:, field])
-            scale = 1.0 if is_exact(ref) else np.abs(r[:, field, None]) + (rms(r[:, field]) or 1.0)
-            np.maximum(distance, np.fmin(apart / scale, 1 if is_exact(ref) else 100), out=distance)
+            label = is_exact(ref) or (field > 3 and not (r[:, field] % 1).any() and not (g[:, field] % 1).any())
+            scale = 1.0 if label else np.abs(r[:, field, None]) + (rms(r[:, field]) or 1.0)
+            np.maximum(distance, np.fmin(apart / scale, 1 if label else 100), out=distance)
     return distance, plausible
 
 

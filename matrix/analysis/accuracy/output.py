@@ -1,15 +1,14 @@
 """The verdict on one output for one case."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from matrix.analysis.accuracy import floats
-from matrix.analysis.accuracy.blocks import position, walk
-from matrix.analysis.accuracy.layout import Layout, layout_of
+from matrix.analysis.accuracy.exact import count_wrong, labels, not_finite
+from matrix.analysis.accuracy.layout import layout_of
 from matrix.analysis.accuracy.limits import Limits, limits_for
 from matrix.analysis.accuracy.records import Array, Observed, Reading, broken, is_exact
 from matrix.analysis.accuracy.slices import l2_reading
@@ -21,8 +20,6 @@ from matrix.results.records import Check
 
 if TYPE_CHECKING:
     from matrix.spec.sweep import Tolerance
-
-FP16_MAX = 65504.0
 
 
 def check_output(case: Observed, name: str, precision: str, quantized: bool, tolerance: "Tolerance | None") -> Check:
@@ -58,45 +55,17 @@ def _compare(case: Observed, name: str, ref: Array, limits: Limits, tolerance: "
     layout = layout_of(ref.shape, case.inputs)
     ref, got = layout.view(ref), layout.view(got)
     if is_exact(ref) and not tolerance:
-        return _check(case, name, [_count(ref, got, layout, np.not_equal, "integers", "differ")], layout.batch)
+        return _check(case, name, [count_wrong(ref, got, layout, np.not_equal, "integers", "differ")], layout.batch)
 
     view = View(ref, got, layout, limits)
-    readings = [*_not_finite(view), *(_against(tolerance, view) if tolerance else floats.readings(view))]
+    measured = _against(tolerance, view) if tolerance else [*floats.readings(view), *labels(view)]
+    readings = [*not_finite(view), *measured]
     return replace(
         _check(case, name, readings, layout.batch),
         relative_l2=_plain(view.sums.relative_l2),
         max_abs=_plain(view.sums.max_abs),
         histogram=histogram(ref, got, view.sums),
     )
-
-
-def _not_finite(view: View) -> Iterator[Reading]:
-    def changed(ref: Array, got: Array) -> Array:
-        return np.asarray(~(np.isfinite(ref) & np.isfinite(got)) & (ref != got) & ~(np.isnan(ref) & np.isnan(got)))
-
-    if not view.sums.all_finite:
-        yield _count(view.ref, view.got, view.layout, changed, "nonfinite", "are NaN or Inf on one side only")
-
-
-def _count(
-    ref: Array, got: Array, layout: Layout, test: Callable[[Array, Array], Array], fault: str, verb: str
-) -> Reading:
-    """Counts the elements that `test` finds wrong. None may be."""
-    count, first, rows = 0, None, np.zeros(len(ref), bool)
-    for index, r, g in walk(ref, got):
-        wrong = test(r, g)
-        if wrong.any():
-            count += int(np.count_nonzero(wrong))
-            first = first or position(index, wrong.shape, wrong.argmax())
-            rows[index[0]] |= wrong.reshape(len(wrong), -1).any(axis=1)
-    if not first:
-        return broken(fault, "", 0)
-    message = f"{count} of {ref.size} values {verb} (limit 0); {layout.describe(ref, got, first)}"
-    if np.isinf(got[first]) and FP16_MAX < abs(float(ref[first])) < math.inf:
-        message += f", which is beyond FP16's {FP16_MAX:.0f}"
-    elif got.dtype == np.int32 and is_exact(ref) and not -(2**31) <= int(ref[first]) < 2**31:
-        message += ", which does not fit in the output's 32 bits"
-    return broken(fault, message, count, layout.rows(rows))
 
 
 def _against(tolerance: "Tolerance", view: View) -> Iterator[Reading]:
@@ -112,7 +81,7 @@ def _against(tolerance: "Tolerance", view: View) -> Iterator[Reading]:
             ref = ref.astype(np.float64)
             return np.asarray(np.abs(got - ref) > atol + rtol * np.abs(ref))
 
-        yield _count(
+        yield count_wrong(
             view.ref, view.got, view.layout, outside, "tolerance", f"are outside atol {atol:g} + rtol {rtol:g}"
         )
 

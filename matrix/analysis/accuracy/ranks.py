@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from matrix.analysis.accuracy.blocks import BLOCK
+from matrix.analysis.accuracy.blocks import BLOCK, walk
 from matrix.analysis.accuracy.limits import Limits
 from matrix.analysis.accuracy.records import Array
 from matrix.model.reference import Decision
@@ -86,11 +86,13 @@ class Ranking:
 
 def near_threshold(decision: Decision, limits: Limits) -> Array:
     """Where the two sides of a Greater or Less tie."""
-    a, b = np.broadcast_arrays(*(np.asarray(side) for side in decision.inputs))
-    if a.dtype.kind != "f":
-        return np.zeros(a.shape, bool)
-    typical = max(float(_typical(side.flat[:: side.size // BLOCK + 1])[0]) for side in (a, b))
-    return np.asarray(np.abs(a - b) <= gap(a, limits, typical))
+    a, b = (side[None] for side in np.broadcast_arrays(*map(np.asarray, decision.inputs)))
+    near = np.zeros(a.shape, bool)
+    if a.dtype.kind == "f":
+        typical = max(float(_typical(side.flat[:: side.size // BLOCK + 1])[0]) for side in (a, b))
+        for index, left, right in walk(a, b):
+            near[index] = np.abs(left - right) <= gap(left, limits, typical)
+    return near
 
 
 def infer(name: str, reference: dict[str, Array], outputs: dict[str, Array]) -> Decision | None:
