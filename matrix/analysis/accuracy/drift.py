@@ -19,7 +19,7 @@ def drifts(view: View, ratio: Array) -> Iterator[Reading]:
     """`ratio` is each row's relative L2."""
     limits = view.limits
     rows = np.argsort(-ratio)[: min(MOST_FITTED, np.count_nonzero(ratio > limits.gain / 2))]
-    if not rows.size:
+    if not rows.size or view.ref.size < FEW:
         return
     if view.ref[0].size < 2 * FEW:  # short rows are taken together
         rows, ref, got = np.arange(len(ratio)), view.sample[0][None], view.sample[1][None]
@@ -91,4 +91,5 @@ def _usable(ref: Array, got: Array, limits: Limits) -> tuple[Array, Array, Array
 def _median(values: Array) -> Array:
     """By row, without its NaNs. np.nanmedian is slow, and warns of empty rows."""
     count = np.count_nonzero(~np.isnan(values), axis=1)
-    return np.sort(values, axis=1)[np.arange(len(values)), count // 2]
+    middle: Array = np.sort(values, axis=1)[np.arange(len(values)), count // 2]
+    return middle

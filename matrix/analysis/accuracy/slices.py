@@ -106,4 +106,5 @@ def _stand_out(table: Array, ratio: Array, least: float) -> Array:
         times = np.fmin(times, values[suspects] / np.sort(windows[first], axis=1)[:, (width - 1) // 2])
     ranked = np.append(-np.sort(-times), 1)
     edges = ranked[:-1][(ranked[:-1] > CLIFF * ranked[1:]) & (ranked[:-1] > STANDS_OUT)]
-    return suspects[(times >= edges.min(initial=np.inf)) & (ratio[suspects] > least)]
+    alone: Array = suspects[(times >= edges.min(initial=np.inf)) & (ratio[suspects] > least)]
+    return alone
