@@ -4,8 +4,10 @@ Both start from the model file, with nothing cached, and use the same installati
 default. Its check is `polygraphy convert`, with --fail-regex or --fail-code so that it follows the same failure.
 """
 
+import compileall
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,11 +18,13 @@ import numpy as np
 import onnx
 
 from matrix.model.builder import Builder
+from matrix.resources import PACKAGE
 
 HOME = Path.home() / ".cache" / "trtmatrix-benchmarks" / "reduce"
 PACKAGES = ("tensorrt-rtx-cu13==1.6.1.120", "polygraphy", "onnx", "onnx-graphsurgeon", "onnxruntime")
 SHAPE = (2, 4, 8, 8)
 GOAL = 1 / 3
+ROUNDS = 3  # in turns; the median counts
 
 
 def quantized(b: Builder, x: str) -> str:
@@ -55,33 +59,54 @@ def buried(path: Path, fault, opset: int, place: int) -> Path:
     return b.save(path)
 
 
-def timed(command: list, result: Path, **env: str) -> tuple[float, int]:
-    """Seconds, and the number of nodes in the result."""
+def timed(command: list, folder: Path, **env: str) -> float:
     started = time.perf_counter()
-    done = subprocess.run(command, cwd=result.parent, env=os.environ | env, capture_output=True)
+    done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{(done.stdout + done.stderr).decode()[-3000:]}")
-    return time.perf_counter() - started, len(onnx.load(result).graph.node)
+    return time.perf_counter() - started
+
+
+def size(path: Path) -> tuple[int, int]:
+    """Its nodes, and the Q/DQ pairs that it has only one half of."""
+    ops = [node.op_type for node in onnx.load(path).graph.node]
+    return len(ops), abs(ops.count("QuantizeLinear") - ops.count("DequantizeLinear"))
+
+
+def compare(folder: Path, same: list[str]) -> str:
+    polygraphy = HOME / "bin" / "polygraphy"
+    python = json.dumps(str(HOME / "bin" / "python"))
+    (folder / "hosts.toml").write_text(f'[targets.rtx]\npython = {python}\ngpu = "none"\n')
+    reduce = [sys.executable, "-m", "matrix", "reduce", "model.onnx", "--hosts", "hosts.toml", "-o", "ours.onnx"]
+    check = [polygraphy, "convert", "polygraphy_debug.onnx", "--convert-to", "trt", "-o", "model.engine"]
+    debug = [polygraphy, "debug", "reduce", "model.onnx", "-o", "theirs.onnx", *same, "--check", *check]
+    rounds = [
+        (
+            timed(reduce, folder, TRTMATRIX_CACHE=str(folder / f"cache-{number}")),
+            timed(debug, folder, POLYGRAPHY_USE_TENSORRT_RTX="1"),
+        )
+        for number in range(ROUNDS)
+    ]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    (our_nodes, _), (their_nodes, split) = size(folder / "ours.onnx"), size(folder / "theirs.onnx")
+    time_goal = "met" if ours <= GOAL * theirs else "MISSED"
+    size_goal = "met" if our_nodes <= their_nodes else "MISSED"
+    halves = f"; Polygraphy cut {split} Q/DQ pair in half" if split else ""
+    return (
+        f"    time   {ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f} of it (goal: {GOAL:.2f}, {time_goal})\n"
+        f"    nodes  {our_nodes} against {their_nodes} (goal: no more, {size_goal}){halves}"
+    )
 
 
 def main() -> None:
-    uv, python, polygraphy = [sys.executable, "-m", "uv", "--quiet"], HOME / "bin/python", HOME / "bin/polygraphy"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, HOME], check=True)
-    subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", python, *PACKAGES], check=True)
-    print(f"{'':<36}{'trtmatrix':>18}{'Polygraphy':>20}   share of its time (goal: {GOAL:.2f}, and no more nodes)")
+    subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", HOME, *PACKAGES], check=True)
+    compileall.compile_dir(PACKAGE, quiet=2)  # as an installation does
     for name, (fault, opset, place, same) in FAULTS.items():
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            model = buried(folder / "model.onnx", fault, opset, place)
-            (folder / "hosts.toml").write_text(f'[targets.rtx]\npython = {json.dumps(str(python))}\ngpu = "none"\n')
-            command = [sys.executable, "-m", "matrix", "reduce", model, "--hosts", "hosts.toml", "-o", "ours.onnx"]
-            ours, our_nodes = timed(command, folder / "ours.onnx", TRTMATRIX_CACHE=str(folder / "cache"))
-            check = [polygraphy, "convert", "polygraphy_debug.onnx", "--convert-to", "trt", "-o", "model.engine"]
-            command = [polygraphy, "debug", "reduce", model, "-o", "theirs.onnx", *same, "--check", *check]
-            theirs, their_nodes = timed(command, folder / "theirs.onnx", POLYGRAPHY_USE_TENSORRT_RTX="1")
-        met = "met" if ours <= GOAL * theirs and our_nodes <= their_nodes else "MISSED"
-        figures = f"{ours:7.2f} s {our_nodes:2} nodes  {theirs:7.2f} s {their_nodes:2} nodes   {ours / theirs:.2f}"
-        print(f"{name:<36}{figures}  {met}", flush=True)
+            buried(Path(scratch, "model.onnx"), fault, opset, place)
+            print(f"{name}\n{compare(Path(scratch), same)}", flush=True)
 
 
 if __name__ == "__main__":

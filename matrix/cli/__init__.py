@@ -1,6 +1,6 @@
 """The command line. Each command's module imports what is heavy inside its function, to keep --help quick."""
 
-import importlib.util
+import importlib
 import os
 import signal
 import sys
@@ -42,8 +42,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_options)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"matrix.cli.{name}_"):
-            app.command(name)(importlib.import_module(f"matrix.cli.{name}_").command)
+        app.command(name)(importlib.import_module(f"matrix.cli.{name}_").command)
     return app
 
 

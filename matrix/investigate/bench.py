@@ -9,7 +9,7 @@ from matrix.dispatch.plan import Task, expand
 from matrix.dispatch.prepared import PreparedModel, read_facts
 from matrix.errors import TargetError, UsageError
 from matrix.investigate.subject import Subject
-from matrix.results.records import FAILURES, Cell, Target
+from matrix.results.records import FAILURES, Cell, Status, Target
 from matrix.spec.options import Options, merge
 from matrix.spec.sweep import ModelSpec
 
@@ -21,6 +21,7 @@ class NoAnswer(TargetError):
 class Bench:
     def __init__(self, subject: Subject, engine: Engine) -> None:
         self.subject, self.engine, self.builds = subject, engine, 0
+        self._last: dict[str, Status] = {}  # by target
         self.scratch = engine.cache.scratch
         tasks = expand(subject.resolved, engine.cache)
         stored = [task for task in tasks if subject.cell and task.key == subject.cell.key]
@@ -40,9 +41,15 @@ class Bench:
     def attempt(self, task: Task, what: str, *, fresh: bool = False) -> Outcome:
         builder = task.built_by and replace(task, target=task.built_by.target, built_by=None)
         outcome = self.engine.submit(replace(task, fresh=fresh, built_by=builder)).result()
-        self.builds += not outcome.cell.cached
+        if not outcome.cell.cached:
+            self.builds += 1
+            self._last[task.target] = outcome.cell.status
         self.engine.fleet.progress.say(task.target, f"{what}: {outcome.cell.status}")
         return outcome
+
+    def has_new_runner(self, target: str) -> bool:
+        """A bench has one runner on each target, which a crash or a timeout ends."""
+        return self._last.get(target) in ("crashed", "timeout")
 
     def baseline(self) -> Outcome:
         """The cell as it is today."""

@@ -26,7 +26,7 @@ class Location:
     tensor: str | None = None
     message: str = ""  # how that tensor is wrong
     nodes: tuple[str, ...] = ()  # with the neighbours that it needs to go wrong, where those are known
-    method: Literal["outputs", "cuts"] | None = None
+    method: Literal["outputs", "cuts", "cure"] | None = None
     hidden: bool = False  # marking tensors as outputs made the mismatch go away
     alone: bool | None = None  # the node is wrong by itself too, on the reference's inputs
     gradual: bool = False  # the error grows from node to node, and here passes the limit
@@ -54,12 +54,16 @@ def locate(bench: Bench) -> Location:
     overflows = find_overflows(pieces, upstream) if half else []
 
     found = _by_outputs(pieces, wrong, Location(cell=cell, case=label))
-    if not found.node:
+    cure = find_cure(pieces, overflows)
+    if not found.node and not cure:
         found = _by_cuts(pieces, whole, found, [overflow.node for overflow in overflows[:1]])
-    cure = find_cure(pieces, overflows, found.nodes) if half else None
+    if half and not cure:
+        cure = find_cure(pieces, overflows, found.nodes)
     # A large value is to blame only if something comes of it: a mask's does no harm.
     blamed = {*found.nodes, *(cure.layers if cure else ())}
     overflow = next((each for each in overflows if not blamed.isdisjoint(touching(pieces, each))), None)
+    if overflow and not found.node:
+        found = _at_overflow(found, pieces, overflow)
     return replace(found, overflow=overflow, cure=cure, builds=bench.builds)
 
 
@@ -118,6 +122,13 @@ def _at(found: Location, pieces: Pieces, check: Check) -> Location:
     node = pieces.graph.producer[check.output]
     message = check.message or f"relative L2 jumps to {check.relative_l2:.2g}"
     return replace(found, node=node.name, op=node.op, tensor=check.output, message=message, nodes=(node.name,))
+
+
+def _at_overflow(found: Location, pieces: Pieces, overflow: Overflow) -> Location:
+    """The cure has proved it, which saves the builds of a search by cuts."""
+    node = pieces.graph.steps[overflow.node]
+    where = replace(found, node=node.name, op=node.op, tensor=overflow.tensor, nodes=(node.name,))
+    return replace(where, message="it does not fit FP16", method="cure")
 
 
 def _at_worst(checks: Iterable[Check]) -> list[Check]:

@@ -106,9 +106,12 @@ class _Search:
             if name not in _NOT_SUSPECTED:
                 yield dict.fromkeys(key for key in own if key[0] == name)
         if self._bench.target().runtime != "tensorrt-rtx":  # it has no other libraries to turn off
-            sources = [f"-{name}" for name in _SOURCES if ("tactic_sources", f"-{name}") not in own]
-            yield from ({("tactic_sources", source): True} for source in sources)
-        yield from ({("optimization_level", None): n} for n in (0, 5) if n != task.options.optimization_level)
+            for name in _SOURCES:
+                if ("tactic_sources", f"-{name}") not in own:
+                    yield {("tactic_sources", f"-{name}"): True}
+        for level in (0, 5):
+            if level != task.options.optimization_level:
+                yield {("optimization_level", None): level}
         if task.precision in _WIDER and task.precision != task.model.precision:
             yield {("precision", None): _WIDER[task.precision]}
 

@@ -47,8 +47,8 @@ def touching(pieces: Pieces, overflow: Overflow) -> list[str]:
     return [overflow.node, *(node.name for node in pieces.graph.consumers(overflow.tensor))]
 
 
-def find_cure(pieces: Pieces, overflows: Sequence[Overflow], suspects: Collection[str]) -> Cure | None:
-    """Starts with the nodes that write or read an overflowing tensor, and widens until the whole cell passes."""
+def find_cure(pieces: Pieces, overflows: Sequence[Overflow], suspects: Collection[str] = ()) -> Cure | None:
+    """Tries the nodes that write or read an overflowing tensor. With `suspects`, it widens until the cell passes."""
     bench, graph = pieces.bench, pieces.graph
     results: dict[tuple[str, ...], bool] = {}
 
@@ -65,7 +65,7 @@ def find_cure(pieces: Pieces, overflows: Sequence[Overflow], suspects: Collectio
     loud = {name for overflow in overflows for name in touching(pieces, overflow)}
     near = {*loud, *suspects}
     floats = [name for name in graph.steps if _computes_floats(pieces, name)]
-    rings = (loud, suspects, near, graph.neighbourhood(near), set(floats))
+    rings = (suspects, near, graph.neighbourhood(near), set(floats)) if suspects else (loud,)
     start = next(filter(cures, filter(None, ([name for name in floats if name in ring] for ring in rings))), None)
     if not start:
         return None

@@ -10,7 +10,7 @@ from matrix.investigate.sameness import Step, verdict
 from matrix.investigate.search import boundary
 from matrix.model.cases import Case
 from matrix.model.dims import Dimensions, Sizes
-from matrix.results.records import FAILURES, Cell
+from matrix.results.records import FAILURES, Cell, Status
 from matrix.spec.shapes import Shape, format_shapes
 from matrix.spec.sweep import Range
 
@@ -118,7 +118,7 @@ class _Search:
             labels = {case.label for case in model.plan.cases if shapes.items() <= case.shapes.items()}
             checks = [check for check in cell.checks if check.case in labels]
             wrong = next((check for check in checks if not check.passed), None)
-            status = "mismatch" if wrong else "pass" if checks else "built"
+            status: Status = "mismatch" if wrong else "pass" if checks else "built"
             cell = replace(cell, status=status, message=f"{wrong.output}: {wrong.message}" if wrong else "")
         self._steps[label] = Step.of(label, cell, bad := verdict(cell, self._failure))
         return bad

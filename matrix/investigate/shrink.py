@@ -21,6 +21,7 @@ _TRIED_ALONE = 3  # of the nodes that an error names
 class Piece:
     task: Task
     outcome: Outcome
+    confirmed: bool
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -31,7 +32,7 @@ class Shrinker:
     def __init__(self, pieces: Pieces, whole: Outcome, control: str | None = None) -> None:
         self._pieces, self._bench, self._graph, self._control = pieces, pieces.bench, pieces.graph, control
         self._fault = Fault(whole.cell, self._graph.nodes)
-        self._whole = self.best = Piece(self._bench.task, whole)  # `best` is there even if the search is cut short
+        self._whole = self.best = Piece(self._bench.task, whole, True)  # `best` outlasts a search that is cut short
         self._tried: dict[frozenset[str], Piece | None] = {}
         self._fresh = False
         self.cells: list[Cell] = []  # of every cut
@@ -40,7 +41,7 @@ class Shrinker:
         """What it gives has failed in a fresh runner."""
         suspects = [name for name in suspects if name in self._graph.steps]
         self._search(suspects, fix_shapes)
-        if self.best is not self._whole:
+        if not self.best.confirmed:
             if confirmed := self._judge(self.best.task, "again, in a fresh runner", fresh=True):
                 self.best = confirmed
             else:  # an earlier build had spoiled the runner, or the fault comes and goes
@@ -66,6 +67,11 @@ class Shrinker:
         if suspects:
             yield graph.with_quantizers(suspects)
             yield graph.with_quantizers(graph.neighbourhood(suspects))
+        # Most faults come with an operator, wherever it stands, and a few nodes build much faster than half a model.
+        specimens = graph.specimens()
+        for some in (specimens[:1], specimens):
+            if 0 < len(some) <= len(graph.steps) // 2:
+                yield graph.with_quantizers(some)
 
     def _fails(self, units: list[Unit], cutter: Cutter | None = None) -> bool:
         nodes = (cutter or self._pieces.cutter).complete(name for unit in units for name in unit)
@@ -80,6 +86,7 @@ class Shrinker:
         return bool(piece)
 
     def _judge(self, task: Task, what: str, *, fresh: bool) -> Piece | None:
+        confirmed = fresh or (self._bench.has_new_runner(task.target) and not self._control)
         outcome = self._bench.run(task, what, fresh=fresh)
         self.cells.append(outcome.cell)
         if not self._fault.shows_in(outcome.cell):
@@ -88,4 +95,4 @@ class Shrinker:
             there = on_piece(self._bench.moved(self._control), task.model)
             if not clears(self._bench.run(there, f"{what}, on the control", fresh=fresh).cell, self._fault.cell):
                 return None
-        return Piece(task, outcome)
+        return Piece(task, outcome, confirmed and not outcome.cell.cached)

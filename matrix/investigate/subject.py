@@ -140,7 +140,6 @@ def _pick(stored: StoredRun, request: Request, ordered: bool) -> Cell:
 
 
 def _ambiguous(what: str, keys: Sequence[CellKey]) -> UsageError:
-
     flags = [
         (f, flag) for f, flag in enumerate(("model", "precision", "variant", "on")) if len({k[f] for k in keys}) > 1
     ]

@@ -52,8 +52,10 @@ def located(found: "Location") -> list[str]:
 
 
 def _method(found: "Location") -> str:
+    why = "hid the mismatch, since it changes fusions" if found.hidden else "gave no engine that runs"
+    if found.method == "cure":
+        return f"Marking every tensor as an output {why}. The overflow is to blame: with it in FP32 the cell passes."
     if found.method == "cuts":
-        why = "hid the mismatch, since it changes fusions" if found.hidden else "gave no engine that runs"
         nodes = f"The smallest part that is wrong: {wording.some(found.nodes, 12)}."
         return f"Marking every tensor as an output {why}, so the graph was cut instead. {nodes}"
     marked = "Every tensor was marked as an output, and the mismatch stayed."

@@ -69,6 +69,16 @@ class CutGraph(Graph):
         leaders = {self._leaders[node.name] for node in nodes + around}
         return {name for name, leader in self._leaders.items() if leader in leaders}
 
+    def specimens(self) -> list[str]:
+        """One node of each kind, the rarest first. A kind is an operator with its attributes, quantized or not."""
+        kinds: dict[object, list[str]] = {}
+        for node in self.steps.values():
+            if node.op not in QUANTIZE | DEQUANTIZE and any(map(self.carries_data, node.outputs)):
+                quantized = any(feeder.op in DEQUANTIZE for feeder in self.feeders(node))
+                attributes = tuple(item.SerializeToString() for item in self.protos[node.name].attribute)
+                kinds.setdefault((node.op, quantized, attributes), []).append(node.name)
+        return [names[0] for names in sorted(kinds.values(), key=len)]
+
     def neighbourhood(self, names: Collection[str]) -> set[str]:
         nodes = [self.steps[name] for name in names if name in self.steps]
         return {other.name for node in nodes for other in (node, *self.feeders(node), *self.readers(node))}

@@ -72,7 +72,8 @@ def lost_pattern(ref: Array, got: Array, limits: Limits) -> Array:
     doubt = 5 * rms(got - kept[:, None] * ref, axis=1) / np.sqrt(energy)
     resolved = rms(ref, axis=1) > 4 * (limits.step * size + limits.underflow)
     spread = energy**2 > FEW * np.square(np.square(ref)).sum(axis=1)
-    return np.where(resolved & spread & (1 - kept > doubt), 1 - kept, 0)
+    lost: Array = np.where(resolved & spread & (1 - kept > doubt), 1 - kept, 0)
+    return lost
 
 
 def _clear(drift: Array, scatter: Array, large: Array) -> Array:
