@@ -148,20 +148,21 @@ def classic(folder, asked):
             loads = ["--load-inputs", f"{model}.in.json", "--load-outputs", f"{model}.out.json"]
             call(asked.python, *POLYGRAPHY, "run", model, *loads, *flags)
 
+    retrained = workloads.save(workloads.residual(0, seed=1), folder / "retrained.onnx")
+
     def changed():
-        workloads.residual(0, seed=time.time_ns() % 1000 + 1).save(bench.models[0])
+        for suffix in ("", ".npz"):
+            Path(f"{retrained}{suffix}").replace(f"{bench.models[0]}{suffix}")
         cells = bench.trtmatrix("pass", "--precision", "fp16", "--timing-cache", cache=folder / "cache")
         assert [(c["cached"], c["replayed_tactics"]) for c in cells] == [(False, True)] + [(True, False)] * 3
 
-    floor, theirs, cold, again = race(
-        1,
-        {
-            "floor, one process": lambda: call(asked.python, FLOOR, "--run", "--fp16", "--no-cudnn", *bench.models),
-            "polygraphy run, one at a time": polygraphy,
-            "trtmatrix run, cold": lambda: bench.trtmatrix("pass", "--precision", "fp16", cache=folder / "cache"),
-            "trtmatrix run --timing-cache, one changed": changed,
-        },
-    )
+    contestants = {
+        "trtmatrix run, cold": lambda: bench.trtmatrix("pass", "--precision", "fp16", cache=folder / "cache"),
+        "trtmatrix run --timing-cache, one changed": changed,
+        "floor, one process": lambda: call(asked.python, FLOOR, "--run", "--fp16", "--no-cudnn", *bench.models),
+        "polygraphy run, one at a time": polygraphy,
+    }
+    cold, again, floor, theirs = (race(1, {name: work})[0] for name, work in contestants.items())
     print(f"cold: {cold / floor:.2f} times the floor (goal: 1.05), {theirs / cold:.2f}x Polygraphy")
     print(f"after a change: {theirs / again:.1f}x Polygraphy (goal: 10x)")
 

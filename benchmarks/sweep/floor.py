@@ -43,6 +43,9 @@ def main():
     flags.add_argument("models", nargs="+")
     asked = flags.parse_args()
     trt = importlib.import_module("tensorrt" if importlib.util.find_spec("tensorrt") else "tensorrt_rtx")
+    if trt.__name__ == "tensorrt_rtx":  # as in trtmatrix, malloc keeps the builder's large buffer between builds
+        ctypes.CDLL(None).mallopt(-3, 80 << 20)
+        ctypes.CDLL(None).mallopt(-1, 256 << 20)
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     explicit = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)

@@ -1,5 +1,7 @@
 """The command line. Each command's module imports what is heavy inside its function, to keep --help quick."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -48,6 +50,9 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and our matrices are small
+    gc.set_threshold(30_000)  # most objects come from imports, and last
+    atexit.register(gc.freeze)  # nor is there any use in searching them on the way out
     try:
         build_app()(prog_name="trtmatrix")
     except SystemExit as ending:

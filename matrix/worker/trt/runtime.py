@@ -17,12 +17,23 @@ from .build import Build
 from .release import Release
 from .timing import time_engine
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """Every TensorRT-RTX build fills a 64 MiB buffer. Faulting those pages in anew takes half of a small build."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 80 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
 
 class TensorRT(Runtime):
     def __init__(self, name: str, settings: Message, facts: Message) -> None:
         trt = importlib.import_module(RUNTIMES[name][0])
         facts["version"] = trt.__version__
         self._rtx = name == "tensorrt-rtx"
+        if self._rtx:
+            _keep_freed_memory()
         self._device = open_device(settings, facts)
         if self._device and not importlib.util.find_spec("numpy"):
             raise ImportError("No module named 'numpy'")
