@@ -29,7 +29,7 @@ _STAMP = re.compile(
       | \#\d+\ \d+\.\d+\   # docker build
       | [A-Z][a-z][a-z]\ [\ \d]\d\ {_CLOCK}\ (?:\S+\ \S+\[\d+\]:\ )?  # ts, journalctl
       | [a-z][\w.-]{{0,60}}[-_]\d+\ +\|\   # docker compose
-    )+""",
+    )++""",
     re.VERBOSE,
 )
 _TAG = re.compile(
