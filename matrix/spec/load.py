@@ -1,7 +1,9 @@
 """Reads sweep files and inventories, and words their mistakes."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, get_args
 
@@ -34,9 +36,18 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, as does a name with a dot in it."
-        ) from None
+        raise UsageError(f"{path} is not valid TOML: {error}. {_remedy(text, str(error))}") from None
+
+
+def _remedy(text: str, error: str) -> str:
+    """Names a character that came with pasted text. The line itself may hold a secret."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if found == "`":
+        return "Delete the ``` lines around it."
+    if not found.isascii():
+        return f"There is a {unicodedata.name(found, 'control character').lower()}: type a plain space or quote."
+    return "Text needs straight quotes, as does a name with a dot in it."
 
 
 def load[T: BaseModel](kind: type[T], path: Path) -> T:
