@@ -125,6 +125,16 @@ def test_a_slight_scale_error_is_named(make, precision, factor):
     assert check.error == pytest.approx(abs(factor - 1), rel=0.1)
 
 
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+def test_a_factor_within_the_scatter_is_rounding_until_it_is_large(precision):
+    """MobileNetV2's logits come out 0.8% too large from rounding alone, with as much scatter."""
+    rng = np.random.default_rng(0)
+    ref = logits(rng)
+    noise = 0.007 * rms(ref) * rng.standard_normal(ref.shape)
+    passes(ref, 1.009 * ref + noise, precision)
+    assert fails(ref, 1.015 * ref + noise, precision).fault == "scale"
+
+
 @coarse
 @pytest.mark.parametrize("classes", [1, 8])
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -11,6 +11,7 @@ from matrix.analysis.accuracy.view import SAMPLE, View
 
 CLEAR = 2.5  # times the scatter around it
 PLAIN = 1.0  # enough where the drift is far past its limit
+ROUNDED_FACTOR = 0.012  # ReLU layers pass a factor on, so part of a deep network's rounding comes out as one
 MOST_FITTED = 64  # rows, the worst first
 MOST_LOST = 0.7
 
@@ -50,7 +51,7 @@ def common_factor(ref: Array, got: Array, limits: Limits) -> Array:
     centred = ref - ref.mean(axis=1, keepdims=True)
     fitted = (centred * error).sum(axis=1) / np.square(centred).sum(axis=1)
     agreed = (np.abs(fitted - middle) < np.abs(middle) / 2) & (used.sum(axis=1) >= FEW)
-    large = (np.abs(middle) > 2 * limits.gain) & (2 * rms(centred, axis=1) > rms(ref, axis=1))
+    large = (np.abs(middle) > max(2 * limits.gain, ROUNDED_FACTOR)) & (2 * rms(centred, axis=1) > rms(ref, axis=1))
     return np.where(agreed & (middle != -1) & _clear(middle, scatter, large), middle, 0)
 
 

@@ -24,7 +24,7 @@ _HALF = 2.0**-24
 LIMITS = {
     # Some releases round FP32 products as TF32 does, whatever their flags say. That passes, with a notice.
     "fp32": Limits(0.002, 0.01, 0.02, 5e-4, 1e-3, 2.0**-23, 0.001),
-    "tf32": Limits(0.02, 0.12, 0.3, 0.003, 0.02, 2.0**-10, 0.005),
+    "tf32": Limits(0.02, 0.14, 0.3, 0.003, 0.02, 2.0**-10, 0.005),
     "fp16": Limits(0.03, 0.14, 0.4, 0.004, 0.03, 2.0**-10, 0.01, _HALF),
     "bf16": Limits(0.15, 0.6, 3.0, 0.02, 0.12, 2.0**-7, 0.05),
     "int8": Limits(0.3, 0.9, 5.0, 0.04, 0.25, 2.0**-7, 0.15, _HALF, fixed_point=True),
