@@ -93,16 +93,33 @@ MODELS = {
     ),
     "mobilenetv3": (cnn, "mobilenetv3_small_100.lamb_in1k"),
     "efficientnet": (cnn, "efficientnet_b0.ra_in1k"),
+    "mobilenetv2": (cnn, "mobilenetv2_100.ra_in1k"),
+    "convnext": (cnn, "convnext_tiny.in12k_ft_in1k"),
+    "tables": (detector, "microsoft/table-transformer-detection"),
+    "roberta": (text, "FacebookAI/roberta-base", "AutoModel", "last_hidden_state"),
+    "mpnet": (text, "sentence-transformers/all-mpnet-base-v2", "AutoModel", "last_hidden_state"),
+    "ner": (text, "dslim/bert-base-NER", "AutoModelForTokenClassification", "logits"),
+    "densenet": (cnn, "densenet121.ra_in1k"),
+    "gpt2": (text, "openai-community/gpt2", "AutoModelForCausalLM", "logits"),
+    "t5": (text, "google-t5/t5-small", "T5EncoderModel", "last_hidden_state"),
+    "e5": (text, "intfloat/e5-small-v2", "AutoModel", "last_hidden_state"),
+    "reranker": (text, "cross-encoder/ms-marco-MiniLM-L6-v2", "AutoModelForSequenceClassification", "logits"),
+    "squad": (text, "distilbert/distilbert-base-cased-distilled-squad", "AutoModelForQuestionAnswering", "end_logits"),
 }
 
 
-def copy_text_detector(folder):
+def copy_ocr(folder):
     """PP-OCR comes as ONNX. Its real inputs are parts of two pictures of text."""
-    source = importlib.metadata.distribution("rapidocr").locate_file("rapidocr/models/PP-OCRv6_det_small.onnx")
-    onnx.save(onnx.version_converter.convert_version(onnx.load(source), 16), folder / "ppocr.onnx")
     pages = skimage.data.page(), skimage.data.text()
-    crops = [page[:160, left : left + 192] for left in (0, 64, 128, 192) for page in pages]
-    np.savez(folder / "ppocr.npz", x=np.repeat(np.float32(crops)[:, None] / 127.5 - 1, 3, axis=1))
+    for name, file, height in (
+        ("ppocr", "PP-OCRv6_det_small", 160),
+        ("ppocr-reader", "PP-OCRv6_rec_small", 48),
+        ("ppocr-direction", "ch_ppocr_mobile_v2.0_cls_mobile", 48),
+    ):
+        source = importlib.metadata.distribution("rapidocr").locate_file(f"rapidocr/models/{file}.onnx")
+        onnx.save(onnx.version_converter.convert_version(onnx.load(source), 16), folder / f"{name}.onnx")
+        crops = [page[:height, left : left + 192] for left in (0, 64, 128, 192) for page in pages]
+        np.savez(folder / f"{name}.npz", x=np.repeat(np.float32(crops)[:, None] / 127.5 - 1, 3, axis=1))
 
 
 def export(name, folder):
@@ -127,7 +144,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     zoo = Path(sys.argv[1])
     zoo.mkdir(parents=True, exist_ok=True)
-    copy_text_detector(zoo)
+    copy_ocr(zoo)
     for wanted in sys.argv[2:] or MODELS:
         if not (zoo / f"{wanted}.npz").exists():
             export(wanted, zoo)

@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
-ACTIVATIONS = {"Relu", "HardSwish", "HardSigmoid", "Erf", "Tanh", "Sigmoid"}
+ACTIVATIONS = {"Relu", "Clip", "HardSwish", "HardSigmoid", "Erf", "Tanh", "Sigmoid"}
 ARITHMETIC = PRODUCTS | ACTIVATIONS | {"Add", "Mul", "Div", "Softmax", "LayerNormalization", "GlobalAveragePool"}
 NARROW = {"fp16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
 _numbers = itertools.count()
@@ -127,7 +127,8 @@ def doubled_layer(g, rng):
 
 
 def skipped_residual(g, rng):
-    _bypass(_pick([node for node in g.nodes if node.op_type == "Add" and g.live.issuperset(node.input)], rng))
+    if joins := [node for node in g.nodes if node.op_type == "Add" and g.live.issuperset(node.input)]:
+        _bypass(_pick(joins, rng))
 
 
 def skipped_activation(g, rng):

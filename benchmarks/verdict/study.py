@@ -21,11 +21,13 @@ from polygraphy.logger import G_LOGGER
 from matrix.analysis.accuracy import Observed, judge
 from matrix.model.reference import Expected
 
+CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet", "convnext")
+TRANSFORMERS = ("vit", "dinov2", "minilm", "distilgpt2", "bert-base", "roberta", "mpnet", "sst2", "ner")
+CLASSIFIERS = (*CNNS, "densenet", "vit", "sst2")
 MODELS = {
-    "tuning": ("resnet18", "mobilenetv3", "detr", "minilm", "distilgpt2", "dinov2"),
-    "held-out": ("resnet50", "efficientnet", "ppocr", "bert-base", "vit", "sst2"),
+    "tuning": (*CNNS, *TRANSFORMERS, "detr", "tables", "ppocr"),
+    "held-out": ("densenet", "ppocr-reader", "ppocr-direction", "gpt2", "t5", "e5", "reranker", "squad"),
 }
-CLASSIFIERS = ("resnet18", "mobilenetv3", "resnet50", "efficientnet", "vit", "sst2")
 ADDED = ("features", "probabilities", "detections")  # outputs that the models do not have themselves
 CASES = {"real x4": slice(0, 4), "random x4": slice(4, 8), "real x1": slice(1, 2), "random x1": slice(5, 6)}
 # The run that stands for the engine, the one that stands for the reference, and the precision to judge at.
